@@ -1,0 +1,1 @@
+"""Value types, array conversion and input checks."""
