@@ -1,0 +1,1 @@
+"""Linear algebra and special functions. Only this layer picks a kernel by size or platform."""

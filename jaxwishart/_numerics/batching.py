@@ -1,0 +1,66 @@
+"""Let a kernel see the batch that `vmap` hides, so that it can choose a method by its size."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+
+
+def sees_batch(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Under `vmap`, call `kernel` with the mapped axes in front, of length 1 where shared.
+
+    The result has no reverse-mode rule, so use it beneath a `custom_jvp`.
+    """
+    wrapped = custom_vmap(kernel)
+
+    @wrapped.def_vmap
+    def _(size: int, mapped: list[Any], *args: Any) -> tuple[Any, Any]:
+        args = jax.tree.map(lambda x, on: x if on else x[None], args, tuple(mapped))
+        result = jax.tree.map(lambda x: jnp.broadcast_to(x, (size, *x.shape[1:])), wrapped(*args))
+        return result, jax.tree.map(lambda _: True, result)
+
+    return wrapped
+
+
+@custom_vmap
+def any_in_batch(flag: Array) -> Array:
+    """One flag for a whole `vmap`, so that a `cond` on it still runs only one branch."""
+    return flag.any()
+
+
+@any_in_batch.def_vmap
+def _any_over_axis(size: int, mapped: list[bool], flag: Array) -> tuple[Array, bool]:
+    return any_in_batch(flag), False
+
+
+def batch_size(array: Array, rank: int) -> int:
+    """The number of vectors (`rank` 1) or matrices (`rank` 2) in `array`."""
+    return math.prod(array.shape[: array.ndim - rank])
+
+
+def device_count(*arrays: Array | None) -> int:
+    """The size of the mesh that the arrays are spread over; 1 inside `shard_map`."""
+    meshes = [jax.typeof(x).sharding.mesh for x in arrays if x is not None]
+    sizes = [[n for name, n in m.shape.items() if name not in m.manual_axes] for m in meshes]
+    return max(math.prod(size) for size in sizes)
+
+
+def one_at_a_time(routine: Callable[..., Array], *matrices: Array) -> Array:
+    """Apply a LAPACK routine to a batch of matrices.
+
+    On CPU it gets one matrix per call: in jaxlib 0.10, two large batched calls that run side by
+    side each wait for the other's threads.
+    """
+    batch = jnp.broadcast_shapes(*(m.shape[:-2] for m in matrices))
+    flat = [jnp.broadcast_to(m, batch + m.shape[-2:]) for m in matrices]
+    if math.prod(batch) <= 1:
+        return routine(*flat)
+    flat = [m.reshape(-1, *m.shape[-2:]) for m in flat]
+    result = lax.platform_dependent(
+        *flat, cpu=lambda *flat: lax.map(lambda one: routine(*one), flat), default=routine
+    )
+    return result.reshape(batch + result.shape[1:])

@@ -1,0 +1,96 @@
+"""Squared Mahalanobis distances of many points, with no N x D temporary and no overflow."""
+
+import functools
+import math
+import operator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxwishart._numerics.batching import batch_size, device_count, sees_batch
+from jaxwishart._numerics.products import dot, matmul
+from jaxwishart._numerics.triangular import invert, invert_batch, solve, solve_batch
+
+_FUSED = 20  # up to this dimension, one elementwise loop beats a matrix product
+_BLOCK_BYTES = 2**21
+
+# Powers of two: whitened coordinates shrink by the first before squaring, and q stops at the second.
+_EXPONENTS = {"float32": (44, 100), "float64": (400, 900)}
+
+
+@jax.custom_jvp
+def squared_distance(tril: Array, x: Array, loc: Array, stretch: Array) -> tuple[Array, Array]:
+    """`|inv(stretch * tril) (x - loc)|^2` for one point, as a product `q * overshoot`.
+
+    `overshoot` is 1 unless `q` would be near overflow, and derivatives treat it as a constant.
+    """
+    shrink, cap = _EXPONENTS[x.dtype.name]
+    shrunk = _sum_of_squares(tril, x, loc, 2.0**-shrink / stretch)
+    overshoot = lax.stop_gradient(jnp.maximum(shrunk * 2.0 ** (2 * shrink - cap), 1))
+    return jnp.where(overshoot > 1, 2.0**cap, shrunk * 2.0 ** (2 * shrink)), overshoot
+
+
+@squared_distance.defjvp
+def _squared_distance_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple:
+    (tril, x, loc, stretch), (d_tril, d_x, d_loc, d_stretch) = primals, tangents
+    q, overshoot = squared_distance(*primals)
+    shrink = lax.rsqrt(overshoot) / stretch
+    z = solve(tril, (x - loc) * shrink)
+    pull = matmul(z, invert(tril))
+    moved = (pull * shrink * (d_x - d_loc)).sum() - dot(pull, dot(jnp.tril(d_tril), z))
+    return (q, overshoot), (2 * (moved - q * d_stretch / stretch), jnp.zeros_like(q))
+
+
+@sees_batch
+def _sum_of_squares(tril: Array, x: Array, loc: Array, gain: Array) -> Array:
+    dim = x.shape[-1]
+    batch = jnp.broadcast_shapes(tril.shape[:-2], x.shape[:-1], loc.shape[:-1], gain.shape)
+    if math.prod(batch) <= 2 * batch_size(tril, 2) or not math.prod(batch):
+        z = solve_batch(tril, (x - loc)[..., None])[..., 0]
+        return jnp.square(z * gain[..., None]).sum(-1)
+    inverse = invert_batch(tril)
+    if dim <= _FUSED:
+        return _fused(inverse, x, loc, gain)
+    if device_count(x) > 1:
+        return _by_product(inverse, x, loc, gain)
+    return lax.platform_dependent(inverse, x, loc, gain, cpu=_in_blocks, default=_by_product)
+
+
+def _fused(inverse: Array, x: Array, loc: Array, gain: Array) -> Array:
+    total = functools.partial(functools.reduce, operator.add)
+    centred = [x[..., j] - loc[..., j] for j in range(x.shape[-1])]
+    z = (total(inverse[..., i, j] * centred[j] for j in range(i + 1)) for i in range(len(centred)))
+    return total(jnp.square(entry * gain) for entry in z)
+
+
+def _by_product(inverse: Array, x: Array, loc: Array, gain: Array, panels: int = 1) -> Array:
+    """Panels of rows of the inverse skip the zeros above its diagonal."""
+    edges = np.linspace(0, x.shape[-1], panels + 1).astype(int)
+    total = jnp.zeros((), x.dtype)
+    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+        centred = x[..., :stop] - loc[..., :stop]
+        z = dot(centred[..., None, :], inverse[..., start:stop, :stop].mT)[..., 0, :]
+        total += jnp.square(z * gain[..., None]).sum(-1)
+    return total
+
+
+def _in_blocks(*args: Array) -> Array:
+    """Walk the longest batch axis in blocks that fit the cache. The last block overlaps."""
+    inverse, x, loc, gain = args
+    batch = jnp.broadcast_shapes(inverse.shape[:-2], x.shape[:-1], loc.shape[:-1], gain.shape)
+    axis, dim = int(np.argmax(batch)), x.shape[-1]
+    points = max(_BLOCK_BYTES // (dim * x.dtype.itemsize), 2048)
+    blocks = min(batch[axis], -(-math.prod(batch) // points))
+    size = -(-batch[axis] // blocks)
+
+    def fill(i: Array, result: Array) -> Array:
+        a, b, c, d = (
+            lax.dynamic_slice_in_dim(arg, i * size, size, axis) if arg.shape[axis] > 1 else arg
+            for arg in args
+        )
+        block = _by_product(a, b, c, d, panels=min(4, 1 + dim // 128))
+        return lax.dynamic_update_slice_in_dim(result, block, i * size, axis)
+
+    return lax.fori_loop(0, blocks, fill, jnp.zeros(batch, x.dtype))

@@ -1,0 +1,129 @@
+"""Each row's `Surprise` under the rows before it, a block of rows at a time."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxwishart._numerics.batching import any_in_batch
+from jaxwishart._numerics.factor import Factor, Rows
+from jaxwishart._numerics.growth import add_rows, blend
+from jaxwishart._numerics.products import SMALL, dot
+from jaxwishart._numerics.refine import strains
+from jaxwishart._numerics.special import decay
+from jaxwishart._numerics.surprise import Surprise, among_rows
+from jaxwishart._numerics.triangular import cholesky, diagonal, log_det, solve
+
+_SCORE_STRAIN = 4  # a score feeds no later step, so it may lose a little more than an update
+
+
+def running(
+    prior: Factor, start: Factor, rows: Rows, discount: Array | None
+) -> tuple[Factor, Surprise]:
+    """Add the rows to `start` in turn. Before each is added, all but `prior` is discounted."""
+    count, width = len(rows.values), sum(prior.coef.shape)
+    if not count:
+        return start, Surprise(*[rows.values[:, 0]] * 3)
+    by_lemma = discount is None and width > SMALL
+    size = min(count, 128 if width <= SMALL else 64 if by_lemma or width <= 32 else 32)
+    # A gradient stores one factor per group of blocks, which keeps its memory at O(N D).
+    group = min(-(-width // size), -(-count // size))
+    padding = -count % (size * group)
+
+    # Residuals about an early estimate keep later, tiny, steps of a large `coef` from being lost.
+    centre = prior.coef
+    if len(centre):
+        first = Rows(rows.inputs[:size], rows.values[:size])
+        centre = add_rows(*lax.stop_gradient((start, first))).factor.coef
+        rows = Rows(rows.inputs, rows.values - dot(rows.inputs, centre))
+        prior, start = (f._replace(coef=f.coef - centre) for f in (prior, start))
+
+    def step(factor: Factor, block: tuple[Rows, Array]) -> tuple[Factor, Surprise]:
+        rows, live = block
+        surprise = _by_lemma(factor, rows) if by_lemma else _by_sums(prior, factor, rows, discount)
+        return _advance(prior, factor, rows, discount, live), surprise
+
+    def as_blocks(x: Array) -> Array:
+        shape = ((count + padding) // (size * group), group, size, x.shape[1])
+        return jnp.pad(x, ((0, padding), (0, 0))).reshape(shape)
+
+    live = jnp.clip(count - jnp.arange(0, count + padding, size), 0, size).astype(centre.dtype)
+    blocks = jax.tree.map(as_blocks, rows), live.reshape(-1, group)
+    steps = jax.checkpoint(lambda factor, blocks: lax.scan(step, factor, blocks), prevent_cse=False)
+    end, surprise = lax.scan(steps, start, blocks)
+    return end._replace(coef=end.coef + centre), jax.tree.map(lambda x: x.ravel()[:count], surprise)
+
+
+def _advance(
+    prior: Factor, factor: Factor, rows: Rows, discount: Array | None, live: Any
+) -> Factor:
+    """The factor after the first `live` rows. The others are zero."""
+    if discount is None:
+        return add_rows(factor, rows).factor
+    ages = jnp.maximum(live - 1 - jnp.arange(len(rows.values), dtype=discount.dtype), 0)
+    rows = rows._replace(weights=decay(discount, ages)[0])
+    return add_rows(*blend(prior, factor, *decay(discount, live)), rows).factor
+
+
+def _by_lemma(factor: Factor, rows: Rows) -> Surprise:
+    """O(D^2) a row. It needs steps of rank one, which discounting toward a prior does not give."""
+    by_inputs, by_residuals, _ = among_rows(factor, rows)
+    earlier = jnp.cumsum(by_residuals.logs) - by_residuals.logs
+    return Surprise(log_det(factor.tril) + earlier / 2, by_inputs.logs, by_residuals.logs)
+
+
+@jax.custom_jvp
+def _by_sums(*block: Any) -> Surprise:
+    """A factor per row: side by side if that is well conditioned, else in turn."""
+    surprise, poor = _side_by_side(*block)
+    return lax.cond(poor, lambda: _in_turn(*block), lambda: surprise)
+
+
+@_by_sums.defjvp
+def _by_sums_jvp(block: tuple, tangents: tuple) -> tuple[Surprise, Surprise]:
+    poor = _side_by_side(*lax.stop_gradient(block))[1]
+
+    def chosen(*block: Any) -> Surprise:  # a failed attempt must not put its NaN in the gradient
+        return lax.cond(poor, lambda: _in_turn(*block), lambda: _side_by_side(*block)[0])
+
+    return jax.jvp(chosen, block, tangents)
+
+
+def _side_by_side(
+    prior: Factor, factor: Factor, rows: Rows, discount: Array | None
+) -> tuple[Surprise, Array]:
+    z = factor.whiten(rows).T
+    size, width = z.shape
+    time = jnp.arange(size, dtype=z.dtype)
+    ages = time[:, None] - 1 - time[None]
+    held = jnp.eye(width, dtype=z.dtype)[None]
+    weights = (ages >= 0).astype(z.dtype)
+    if discount is not None:
+        kept, lost = decay(discount, time[:, None, None])
+        held = kept * held + lost * factor.gram(prior.as_rows())[None]
+        weights *= decay(discount, jnp.maximum(ages, 0))[0]
+    products = (z[:, :, None] * z[:, None]).reshape(size, -1)
+    grams = held + dot(weights, products).reshape(size, width, width)
+
+    def score(gram: Array, z: Array) -> tuple[Surprise, Array]:
+        tril = cholesky(gram)
+        growth = jnp.log(diagonal(tril)[len(factor.coef) :]).sum()
+        return _surprise(factor, solve(tril, z), growth), strains(gram, tril).max()
+
+    surprise, strain = jax.vmap(score)(grams, z)
+    return surprise, any_in_batch((strain > _SCORE_STRAIN).any() & jnp.isfinite(z).all())
+
+
+def _in_turn(prior: Factor, factor: Factor, rows: Rows, discount: Array | None) -> Surprise:
+    def step(factor: Factor, row: Rows) -> tuple[Factor, Surprise]:
+        surprise = _surprise(factor, factor.whiten(row)[:, 0], 0)
+        return _advance(prior, factor, row, discount, 1), surprise
+
+    return lax.scan(step, factor, jax.tree.map(lambda x: x[:, None], rows))[1]
+
+
+def _surprise(factor: Factor, whitened: Array, growth: Array | float) -> Surprise:
+    p = len(factor.coef)
+    h, q = jnp.square(whitened[:p]).sum(), jnp.square(whitened[p:]).sum()
+    return Surprise(log_det(factor.tril) + growth, jnp.log1p(h), jnp.log1p(q / (1 + h)))
