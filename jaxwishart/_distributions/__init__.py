@@ -1,0 +1,1 @@
+"""The Wishart, inverse Wishart and Student-t distributions."""
