@@ -1,0 +1,47 @@
+"""One form for raw rows and for summaries: a few rows that have the same sums as the data."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwishart._base.checks import poison
+from jaxwishart._conjugate.summary import Summary
+from jaxwishart._numerics.gram import drop_padding
+from jaxwishart._numerics.moments import worth_condensing
+
+
+class Data(NamedTuple):
+    """M rows of `[1, inputs, x]`. Those of a summary have 0 or 1 in `ones`, and a weight matrix."""
+
+    ones: Array  # (M, 1)
+    inputs: Array | None  # (M, P)
+    x: Array  # (M, D)
+    weights: Array | None
+    count: Array
+
+
+def condense(x: Array | Summary, inputs: Array | None = None, weights: Array | None = None) -> Data:
+    """Reduce many rows to P + D + 1; leave a few as they are."""
+    if isinstance(x, Summary):
+        return _from_summary(x)
+    if worth_condensing((x,) if inputs is None else (inputs, x), weights):
+        return _from_summary(Summary._of_rows(x, inputs, weights))
+    return as_given(x, inputs, weights)
+
+
+def as_given(x: Array, inputs: Array | None = None, weights: Array | None = None) -> Data:
+    """The rows themselves."""
+    if weights is None:
+        return Data(jnp.ones_like(x[:, :1]), inputs, x, None, jnp.asarray(len(x), x.dtype))
+    weights = poison(weights, weights < 0)
+    (*given, x), kept = drop_padding((x,) if inputs is None else (inputs, x), weights)
+    assert kept is not None
+    return Data(jnp.ones_like(x[:, :1]), given[0] if given else None, x, kept, kept.sum())
+
+
+def _from_summary(summary: Summary) -> Data:
+    origin, basis, gram, _ = summary._moments
+    rows, p = jnp.vstack([origin[None], basis.T]), summary.num_inputs
+    ones = jnp.eye(len(rows), 1, dtype=rows.dtype)
+    return Data(ones, rows[:, :p] if p else None, rows[:, p:], gram, summary.count)

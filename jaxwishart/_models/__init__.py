@@ -1,0 +1,1 @@
+"""The four model types, and their mapping to the core."""
