@@ -11,8 +11,9 @@ from jax import Array
 from jaxwishart import KnownPrecision, Model
 from jaxwishart._base.arrays import ArrayLike, as_array
 from jaxwishart._base.shapes import check_type
+from jaxwishart.mcmc._arguments import check_single
 from jaxwishart.mcmc._coordinates import inverse
-from jaxwishart.mcmc._form import check_single, entries, entry_labels, form_of, on_host
+from jaxwishart.mcmc._form import entries, entry_labels, form_of, on_host
 from jaxwishart.mcmc._report import Report, Row
 from jaxwishart.mcmc._statistics import effective_size, mixing, normality_tests
 from jaxwishart.mcmc._whiten import Roots, factor_draws, whiten

@@ -1,18 +1,16 @@
 """NUTS against the closed form."""
 
-import operator
-
 import jax
 import numpy as np
 from jax import Array
-from tqdm import tqdm
 
 from jaxwishart import Model, log_marginal_likelihood, update
 from jaxwishart._base.arrays import ArrayLike, cast, float_type
 from jaxwishart._inference.arguments import check_alike
+from jaxwishart.mcmc._arguments import check_count, check_single, checked_rows, progress_bar
 from jaxwishart.mcmc._compare import MIN_DRAWS, epsilon, judge
-from jaxwishart.mcmc._form import Form, check_single, form_of, on_host
-from jaxwishart.mcmc._model import FACTOR, checked_rows
+from jaxwishart.mcmc._form import Form, form_of, on_host
+from jaxwishart.mcmc._model import FACTOR
 from jaxwishart.mcmc._nuts import rotate, run_chain
 from jaxwishart.mcmc._report import DensityCheck, Report
 from jaxwishart.mcmc._whiten import Roots, condition, sensitivity
@@ -78,20 +76,6 @@ def cross_check(
         fields["faults"] += (f"the posterior's known {known} is not the prior's",)
     density = _density_check(chains.log_ratio, evidence, runs[0][1], rotated.count, eps)
     return Report(**fields, density=density, divergences=int(chains.diverging.sum()))
-
-
-def check_count(name: str, value: int, least: int) -> None:
-    """Require a whole number of at least `least`."""
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    if operator.index(value) < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
-
-
-def progress_bar(items: list[Array], title: str, unit: str, progress: bool | None) -> tqdm:
-    """Iterate with a bar, which None shows only on a terminal."""
-    hidden = None if progress is None else not progress
-    return tqdm(items, desc=title, unit=unit, disable=hidden, leave=False)
 
 
 def _density_check(

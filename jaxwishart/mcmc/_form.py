@@ -7,8 +7,6 @@ import jax
 import numpy as np
 
 from jaxwishart import KnownMean, KnownPrecision, MatrixNormalWishart, Model, NormalWishart
-from jaxwishart._base.checks import explain_value
-from jaxwishart._inference.arguments import check_model
 
 
 @jax.tree_util.register_dataclass
@@ -56,17 +54,6 @@ def form_of(model: Model) -> Form:
     if isinstance(model, NormalWishart):
         return Form(*wishart, model.mean[None], model.mean_count[None, None] ** 0.5, None, "mean")
     return Form(*wishart, model.coef, model.coef_precision_tril, None, "coef")
-
-
-def check_single(name: str, model: Model) -> None:
-    """Require one valid model, without batch axes."""
-    check_model(name, model)
-    explain_value(name, model)
-    if model.batch_shape:
-        raise ValueError(
-            f"{name} must be a single model, but it has the batch shape {model.batch_shape}. "
-            "Take its elements one at a time"
-        )
 
 
 def on_host(tree: Any) -> Any:

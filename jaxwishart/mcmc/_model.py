@@ -1,7 +1,7 @@
 """The four models written with NumPyro's densities, and none of this library's formulas."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,10 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions.transforms import LowerCholeskyAffine
 
-from jaxwishart import Model, Summary
+from jaxwishart import Model
 from jaxwishart._base.arrays import ArrayLike, cast, float_type
-from jaxwishart._models.observations import as_observations, conform_rows
 from jaxwishart._numerics.products import dot
+from jaxwishart.mcmc._arguments import checked_rows
 from jaxwishart.mcmc._coordinates import (
     Charted,
     CoefCoordinates,
@@ -22,7 +22,7 @@ from jaxwishart.mcmc._coordinates import (
     inverse,
     least_squares,
 )
-from jaxwishart.mcmc._form import Form, check_single, form_of
+from jaxwishart.mcmc._form import Form, form_of
 
 # The Cholesky factor of `precision[::-1, ::-1]`. In that order its inverse gives the covariance's
 # lower factor, which NumPyro's normals take, so that no matrix is ever squared and factored again.
@@ -63,18 +63,6 @@ def model(prior: Model, x: ArrayLike, *, inputs: ArrayLike | None = None) -> Cal
                     numpyro.sample("x", rows, obs=x)
 
     return conjugate_model
-
-
-def checked_rows(prior: Model, x: Any, inputs: Any, weights: Any) -> tuple[Any, Any, Any]:
-    """One data set for one model, as (N, D), (N, P) and (N,)."""
-    check_single("prior", prior)
-    if isinstance(x, Summary):
-        raise TypeError("x must be the rows, not their Summary, for the check to be independent")
-    data = conform_rows(prior._columns, *as_observations(x, inputs, weights))
-    for name, array, rank in zip(("x", "inputs", "weights"), data, (2, 2, 1), strict=True):
-        if array is not None and array.ndim > rank:
-            raise ValueError(f"{name} must be one data set, without batch axes, got {array.shape}")
-    return data
 
 
 class Terms(NamedTuple):

@@ -12,7 +12,7 @@ LEVEL = 0.002
 MAX_R_HAT = 1.05
 MIN_ESS = 100
 MAX_DIVERGENT = 0.001
-_MAX_LINES = 24
+MAX_LINES = 24
 
 
 class Row(NamedTuple):
@@ -144,7 +144,7 @@ class Report:
 
     def _table(self) -> list[str]:
         by_size = np.argsort([-np.nan_to_num(abs(row.z)) for row in self.rows], kind="stable")
-        rows = [self.rows[i] for i in sorted(by_size[:_MAX_LINES])]
+        rows = [self.rows[i] for i in sorted(by_size[:MAX_LINES])]
         width = max(len(row.name) for row in rows)
         titles = "exact mean", "sampled", "exact sd", "sampled"
         lines = [f"{'':{width}}{''.join(f'{t:>13}' for t in titles)}{'z':>8}{'R-hat':>7}{'ESS':>7}"]
