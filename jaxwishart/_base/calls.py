@@ -1,4 +1,4 @@
-"""Decorators that turn a formula for one model into a jitted, checked, broadcasting call."""
+"""Decorators that turn a formula into a jitted call with checks on its input."""
 
 import functools
 import inspect
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxwishart._base import arrays
-from jaxwishart._base.value import Value, batch_shapes, is_traced
+from jaxwishart._base.value import Value, is_traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,74 +47,6 @@ def checked(function: Function) -> Function:
         return result
 
     return cast(Function, call)
-
-
-def batched(*ranks: int, chunk_bytes: int | None = None) -> Callable[[Function], Function]:
-    """Broadcast a function over the leading axes of its arguments, as NumPy would.
-
-    `ranks` has each argument's number of non-batch axes; a `Value` knows its own, so give 0. What
-    depends only on unbatched arguments is computed once. With `chunk_bytes`, the longest axis is
-    walked in chunks, for a function that holds a matrix per element.
-    """
-
-    def decorate(function: Function) -> Function:
-        names = list(inspect.signature(function).parameters)
-
-        @functools.wraps(function)
-        def call(*args: Any) -> Any:
-            shapes = [batch_shapes(arg, rank) for arg, rank in zip(args, ranks, strict=True)]
-            batch = common_batch(**dict(zip(names, shapes, strict=True)))
-            leaves, structure = jax.tree.flatten(args)
-            padded = [(1,) * (len(batch) - len(s)) + s for group in shapes for s in group]
-            cores = [
-                leaf.shape[len(s) :]
-                for leaf, s in zip(leaves, (s for group in shapes for s in group), strict=True)
-            ]
-
-            def mapped(*leaves: jax.Array) -> Any:
-                return function(*jax.tree.unflatten(structure, leaves))
-
-            for axis in reversed(range(len(batch))):
-                along = [shape[axis] == batch[axis] for shape in padded]
-                if chunk_bytes and batch[axis] and axis == np.argmax(batch):
-                    matrix = 8 * max(int(np.prod(core)) for core in cores)
-                    size = chunk_bytes * batch[axis] // (matrix * max(1, int(np.prod(batch))))
-                    mapped = _in_chunks(mapped, along, max(1, size))
-                else:
-                    mapped = jax.vmap(mapped, tuple(0 if on else None for on in along))
-            kept = [tuple(n for n, b in zip(s, batch, strict=True) if n == b) for s in padded]
-            return mapped(*(x.reshape(k + c) for x, k, c in zip(leaves, kept, cores, strict=True)))
-
-        return cast(Function, jax.jit(call))
-
-    return decorate
-
-
-def common_batch(**shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
-    """Broadcast the batch shapes of named arguments, or say which ones clash."""
-    try:
-        return np.broadcast_shapes(*(shape for group in shapes.values() for shape in group))
-    except ValueError:
-        found = ", ".join(
-            f"{name.replace('self', 'the parameters')} {max(group, key=len)}"
-            for name, group in shapes.items()
-            if any(group)
-        )
-        raise ValueError(
-            f"batch shapes do not broadcast: {found}. To pair every element of one with every "
-            "element of another, insert an axis, as in x[:, None]"
-        ) from None
-
-
-def _in_chunks(function: Callable[..., Any], along: list[bool], size: int) -> Callable[..., Any]:
-    def call(*leaves: jax.Array) -> Any:
-        def one(sliced: list[jax.Array | None]) -> Any:
-            return function(*(x if s is None else s for x, s in zip(leaves, sliced, strict=True)))
-
-        sliced = [leaf if on else None for leaf, on in zip(leaves, along, strict=True)]
-        return jax.lax.map(jax.checkpoint(one), sliced, batch_size=size)
-
-    return call
 
 
 def _casting(function: Callable[..., Any]) -> Callable[..., Any]:

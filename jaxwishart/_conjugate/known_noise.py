@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxwishart._base.calls import batched
+from jaxwishart._base.broadcast import batched
 from jaxwishart._conjugate.data import Data
 from jaxwishart._distributions import student_math
 from jaxwishart._numerics.deviance import deviance_between

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, checked, compiled
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked, compiled
 from jaxwishart._base.checks import all_finite, check_finite, check_tril, poison
 from jaxwishart._base.shapes import check_shape
 from jaxwishart._base.value import Value

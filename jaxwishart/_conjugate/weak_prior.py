@@ -1,16 +1,17 @@
 """A weak prior in the data's own units."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxwishart._conjugate.data import condense
-from jaxwishart._conjugate.regression import Regression, update
+from jaxwishart._conjugate.regression import Regression
 from jaxwishart._conjugate.summary import Summary
 from jaxwishart._numerics.factor import Factor
 from jaxwishart._numerics.growth import add_rows
+from jaxwishart._numerics.refine import gram_factor
 from jaxwishart._numerics.triangular import diagonal
 
-_RIDGE = 1e-6  # in rows: just enough to make the least-squares fit unique
+_RIDGE = 1e-3  # the root of a weight in rows: just enough to make the least-squares fit unique
 
 
 def about_mean(summary: Summary, mean: Array) -> Array:
@@ -37,19 +38,26 @@ def about_fit(summary: Summary, df: Array, coef_count: Array) -> Factor:
     mean, scatter = summary._centred()
     variance = diagonal(scatter) / n
     spread = _spread(variance, mean)
-    # The first constant input carries the mean of x, so that the ridge does not fight an offset.
+    # The first constant input is an intercept: it is held only through the fit at the mean input.
     constant = (variance[:p] == 0) & (mean[:p] != 0)
     intercept = constant & (jnp.cumsum(constant) == 1)
-    guess = jnp.outer(jnp.where(intercept, 1 / jnp.where(intercept, mean[:p], 1), 0), mean[p:])
-    ridge = jnp.diag(spread * _RIDGE**0.5)
-    pilot = Regression(df, Factor(guess, ridge[:p, :p], ridge[p:, p:]), jnp.zeros_like(mean[p:]))
-    fit = update(pilot, condense(summary))[0].factor
+    typical = gram_factor(
+        jnp.vstack([mean[None, :p], jnp.diag(jnp.where(intercept, 0, spread[:p]))])
+    )
+    ridge = Factor(jnp.zeros_like(scatter[:p, p:]), _RIDGE * typical, _RIDGE * jnp.diag(spread[p:]))
+    rows = Regression(df, ridge, jnp.zeros_like(mean[p:])).rows(condense(summary))
+
+    def refit(last: Factor, _: None) -> tuple[Factor, None]:
+        return add_rows(ridge._replace(coef=last.coef), rows).factor, None
+
+    # The second ridge is centred on the first fit, so that it pulls against nothing.
+    fit, _ = lax.scan(refit, ridge, length=2)
 
     enough = n > p + 1
     residual = jnp.sqrt(jnp.square(fit.tril).sum(1) / jnp.where(enough, n - p, 1))
     noise = jnp.where(enough & (variance[p:] > 0), residual, spread[p:])
     seen = Factor.without_inputs(fit.input_tril).as_rows(1 / n)
-    inputs = add_rows(Factor.without_inputs(jnp.diag(spread[:p])), seen).factor.tril
+    inputs = add_rows(Factor.without_inputs(typical), seen).factor.tril
     return Factor(fit.coef, jnp.sqrt(coef_count) * inputs, noise_factor(noise, df))
 
 

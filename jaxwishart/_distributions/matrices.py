@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jaxwishart._base.calls import batched
+from jaxwishart._base.broadcast import batched
 from jaxwishart._base.checks import check_factorization, check_tril
 from jaxwishart._base.shapes import square_size
 from jaxwishart._numerics.products import outer_square

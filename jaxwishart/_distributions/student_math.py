@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwishart._base.calls import batched
+from jaxwishart._base.broadcast import batched
 from jaxwishart._base.checks import all_finite, poison
 from jaxwishart._numerics.distance import squared_distance
 from jaxwishart._numerics.gamma import log_unit_gamma

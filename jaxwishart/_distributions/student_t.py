@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array, as_indices, as_shape
-from jaxwishart._base.calls import batched, checked, common_batch, compiled
+from jaxwishart._base.broadcast import batched, common_batch
+from jaxwishart._base.calls import checked, compiled
 from jaxwishart._base.checks import (
     all_finite,
     check_finite,
@@ -132,7 +133,7 @@ class StudentT(Value):
         return self._condition(as_indices(indices), as_array("values", values))
 
     def affine(self, matrix: ArrayLike, shift: ArrayLike = 0) -> Self:
-        """The distribution of `matrix @ x + shift`, for independent rows (..., M, D) or one (D,)."""
+        """The distribution of `matrix @ x + shift`, with independent rows (..., M, D) or (D,)."""
         return self._affine(as_array("matrix", matrix), as_array("shift", shift))
 
     def with_df(self, df: ArrayLike) -> Self:

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, compiled
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import compiled
 from jaxwishart._base.shapes import one_of
 from jaxwishart._distributions.matrices import from_factor, inverse_from_factor
 from jaxwishart._distributions.wishart_family import WishartFamily

@@ -18,7 +18,8 @@ import numpy as np
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array, as_shape
-from jaxwishart._base.calls import batched, checked, common_batch, compiled
+from jaxwishart._base.broadcast import batched, common_batch
+from jaxwishart._base.calls import checked, compiled
 from jaxwishart._base.checks import (
     check_finite,
     check_wishart_df,

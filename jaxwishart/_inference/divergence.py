@@ -4,7 +4,8 @@ from typing import TypeVar
 
 from jax import Array
 
-from jaxwishart._base.calls import batched, checked
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import all_finite, explain_value, poison
 from jaxwishart._distributions.wishart_family import WishartFamily
 from jaxwishart._inference.arguments import check_alike

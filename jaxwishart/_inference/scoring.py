@@ -3,7 +3,8 @@
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, checked
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import all_finite, check_fraction, explain_value, require
 from jaxwishart._inference.arguments import (
     M,

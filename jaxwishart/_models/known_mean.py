@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, checked
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import check_finite, check_wishart_df
 from jaxwishart._base.shapes import check_shape
 from jaxwishart._conjugate import weak_prior
@@ -52,7 +53,7 @@ class KnownMean(WishartModel):
         """A weak prior in the units of `x`: uncorrelated columns with their own mean squares.
 
         Args:
-            x: Rows (..., N, D), or their summary. They set only the scale: `update` learns the rest.
+            x: Rows (..., N, D), or their summary. They set only the scale.
             mean: The known mean (..., D), or one number for every column.
             weights: Row weights (..., N).
             df: D + 2 by default, which gives the prior the weight of one row.

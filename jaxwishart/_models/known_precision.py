@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, checked, common_batch
+from jaxwishart._base.broadcast import batched, common_batch
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import all_finite, check_finite, check_positive, poison
 from jaxwishart._base.shapes import check_shape, one_of
 from jaxwishart._conjugate import known_noise

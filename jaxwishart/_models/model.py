@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array, as_optional_array, as_shape
-from jaxwishart._base.calls import batched, checked
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import all_finite, check_finite, explain_value, poison
 from jaxwishart._base.shapes import check_shape, check_type
 from jaxwishart._base.value import Value

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, checked
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import check_finite, check_positive, check_wishart_df
 from jaxwishart._base.shapes import check_shape
 from jaxwishart._conjugate import weak_prior

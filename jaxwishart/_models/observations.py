@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array, as_optional_array
-from jaxwishart._base.calls import batched, checked
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import explain_rows, explain_value, explain_weights, require
 from jaxwishart._base.shapes import as_rows
 from jaxwishart._conjugate.summary import Summary
@@ -75,7 +76,7 @@ def check_inputs_given(columns: Columns, given: bool) -> None:
 
 
 def own_columns(x: Array, inputs: Array | None) -> Columns:
-    """D and P when there is no model to tell. Flat arrays are one row, unless the other has rows."""
+    """D and P without a model to tell. A flat array is one row, unless the other has rows."""
     if not x.ndim or not x.shape[-1]:
         raise ValueError(f"x must have shape (..., N, D) with D >= 1, got {x.shape}")
     if inputs is None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, common_batch
+from jaxwishart._base.broadcast import batched, common_batch
 from jaxwishart._base.checks import all_finite, explain_value, poison
 from jaxwishart._base.shapes import check_type
 from jaxwishart._conjugate import regression, scores, unknowns

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
+
+Tree = TypeVar("Tree")
 
 
 def sees_batch(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,6 +37,12 @@ def any_in_batch(flag: Array) -> Array:
 @any_in_batch.def_vmap
 def _any_over_axis(size: int, mapped: list[bool], flag: Array) -> tuple[Array, bool]:
     return any_in_batch(flag), False
+
+
+def varying_like(start: Tree, array: Array) -> Tree:
+    """Under `shard_map`, a loop's carry must differ between devices from the start, or never."""
+    unused = array.ravel()[0] > 0
+    return jax.tree.map(lambda leaf: jnp.where(unused, leaf, leaf), start)
 
 
 def batch_size(array: Array, rank: int) -> int:

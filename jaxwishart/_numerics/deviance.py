@@ -13,7 +13,7 @@ def deviance(root: Array) -> Array:
 
 
 def deviance_between(tril: Array, other: Array, weight: Array, other_weight: Array) -> Array:
-    """For R = inv(tril / sqrt(weight)) @ (other / sqrt(other_weight)), even if they nearly agree."""
+    """For R = inv(tril / sqrt(weight)) @ (other / sqrt(other_weight)), however near I."""
     ratio = jnp.sqrt(weight / other_weight)
     step = (weight - other_weight) / other_weight / (ratio + 1)
     gap = jnp.where(jnp.abs(step) < 0.5, (other - tril) + step * other, ratio * other - tril)

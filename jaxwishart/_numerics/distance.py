@@ -1,6 +1,7 @@
 """Squared Mahalanobis distances of many points, with no N x D temporary and no overflow."""
 
 import functools
+import itertools
 import math
 import operator
 
@@ -9,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxwishart._numerics.batching import batch_size, device_count, sees_batch
+from jaxwishart._numerics.batching import batch_size, device_count, sees_batch, varying_like
 from jaxwishart._numerics.products import dot, matmul
 from jaxwishart._numerics.triangular import invert, invert_batch, solve, solve_batch
 
 _FUSED = 20  # up to this dimension, one elementwise loop beats a matrix product
 _BLOCK_BYTES = 2**21
 
-# Powers of two: whitened coordinates shrink by the first before squaring, and q stops at the second.
+# Powers of two: whitened coordinates shrink by the first before squaring; q stops at the second.
 _EXPONENTS = {"float32": (44, 100), "float64": (400, 900)}
 
 
@@ -69,7 +70,7 @@ def _by_product(inverse: Array, x: Array, loc: Array, gain: Array, panels: int =
     """Panels of rows of the inverse skip the zeros above its diagonal."""
     edges = np.linspace(0, x.shape[-1], panels + 1).astype(int)
     total = jnp.zeros((), x.dtype)
-    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+    for start, stop in itertools.pairwise(edges):
         centred = x[..., :stop] - loc[..., :stop]
         z = dot(centred[..., None, :], inverse[..., start:stop, :stop].mT)[..., 0, :]
         total += jnp.square(z * gain[..., None]).sum(-1)
@@ -93,4 +94,4 @@ def _in_blocks(*args: Array) -> Array:
         block = _by_product(a, b, c, d, panels=min(4, 1 + dim // 128))
         return lax.dynamic_update_slice_in_dim(result, block, i * size, axis)
 
-    return lax.fori_loop(0, blocks, fill, jnp.zeros(batch, x.dtype))
+    return lax.fori_loop(0, blocks, fill, varying_like(jnp.zeros(batch, x.dtype), x))

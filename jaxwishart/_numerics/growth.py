@@ -56,7 +56,7 @@ def shrinkage(before: Factor, after: Factor) -> Array:
 
 
 def _growth(base: Factor, last: Pass) -> Growth:
-    frame, (before, after, excess) = last.frame, last.extra
+    frame, (before, after, excess) = last.frame, last.result
     old, new = diagonal(before), diagonal(after)
     slight = jnp.abs(excess) < old * old / 2
     ratio = jnp.where(slight, excess, 0) / jnp.square(jnp.where(slight, old, 1))

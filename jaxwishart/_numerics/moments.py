@@ -54,19 +54,22 @@ def _frame(origin: Array, basis: Array) -> Factor:
 
 
 def _unpack(last: Pass) -> Moments:
-    return Moments(last.frame.coef[0], last.frame.tril, last.gram, last.extra)
+    return Moments(last.frame.coef[0], last.frame.tril, *last.result)
 
 
 def _judge(origin: Array, basis: Array, gram: Array, error: Array | None = None) -> Pass:
-    """A dependent column never becomes well conditioned: stop once it is at the data's rounding."""
-    tril = shifted_cholesky(gram)
-    strain = strains(gram, tril)[1:]
-    unit = jnp.abs(basis).max(1)
-    scatter = matmul(jnp.square(basis / unit[:, None]), diagonal(gram)[1:])
-    pivots = jnp.square(diagonal(basis) / unit * diagonal(tril)[1:])
-    negligible = strain * pivots < jnp.finfo(gram.dtype).eps / 1000 * scatter
+    """Judge the frame by the columns that still hold more than rounding errors.
+
+    What is left of a dependent column is noise. Whitening that would spread it to the others.
+    """
+    shares = jnp.square(basis / jnp.abs(basis).max(1, keepdims=True))
+    sums = diagonal(gram)[1:]
+    spent = diagonal(shares) * sums < jnp.finfo(gram.dtype).eps / 4 * matmul(shares, sums)
+    spent = jnp.pad(spent, (1, 0))
+    guide = jnp.where(spent[:, None] | spent[None], 0, gram)
+    strain = strains(guide, shifted_cholesky(guide)).max()
     error = jnp.zeros_like(gram) if error is None else error
-    return Pass(_frame(origin, basis), gram, jnp.where(negligible, 0, strain).max(), error)
+    return Pass(_frame(origin, basis), guide, strain, (gram, error))
 
 
 def _first_pass(columns: Columns, weights: Array | None) -> Pass:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxwishart._numerics.batching import any_in_batch
+from jaxwishart._numerics.batching import any_in_batch, varying_like
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows, blend
 from jaxwishart._numerics.products import SMALL, dot
@@ -51,7 +51,7 @@ def running(
     live = jnp.clip(count - jnp.arange(0, count + padding, size), 0, size).astype(centre.dtype)
     blocks = jax.tree.map(as_blocks, rows), live.reshape(-1, group)
     steps = jax.checkpoint(lambda factor, blocks: lax.scan(step, factor, blocks), prevent_cse=False)
-    end, surprise = lax.scan(steps, start, blocks)
+    end, surprise = lax.scan(steps, varying_like(start, rows.values), blocks)
     return end._replace(coef=end.coef + centre), jax.tree.map(lambda x: x.ravel()[:count], surprise)
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwishart._base.checks import poison
+from jaxwishart._numerics.batching import varying_like
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.products import matmul, outer_square
 from jaxwishart._numerics.triangular import cholesky, diagonal, solve
@@ -28,12 +29,12 @@ _PROBES = 8
 
 
 class Pass(NamedTuple):
-    """A Gram matrix in one frame. A `strain` above 1 asks for a better frame."""
+    """The `result` in one frame. A `strain` above 1 asks for a better one, chosen from `gram`."""
 
     frame: Factor
     gram: Array
     strain: Array
-    extra: Any = None
+    result: Any
 
 
 def strains(gram: Array, tril: Array) -> Array:
@@ -74,11 +75,11 @@ def settle(first: Callable[..., Pass], again: Callable[..., Pass], *operands: An
     def improve(state: tuple[Pass, Array]) -> tuple[Pass, Array]:
         last, count = state
         frame = lax.stop_gradient(last.frame.times(shifted_cholesky(last.gram)))
-        return again(frame, *operands), count + 1
+        return varying_like(again(frame, *operands), last.strain), count + 1
 
-    last, _ = lax.while_loop(unsettled, improve, (first(*operands), jnp.int32(1)))
-    gram, extra = poison((last.gram, last.extra), last.strain > _HOPELESS)
-    return last._replace(gram=gram, extra=extra)
+    last = first(*operands)
+    last, _ = lax.while_loop(unsettled, improve, (varying_like(last, last.strain), jnp.int32(1)))
+    return last._replace(result=poison(last.result, last.strain > _HOPELESS))
 
 
 @functools.partial(settle.defjvp, symbolic_zeros=True)
@@ -98,7 +99,7 @@ def _settle_jvp(first: Callable, again: Callable, operands: tuple, tangents: tup
 def gram_factor(rows: Array) -> Array:
     """The lower Cholesky factor of `rows.T @ rows`, for rows of full column rank."""
     last = settle(_scaled_pass, _plain_pass, rows)
-    return matmul(last.frame.tril, last.extra)
+    return matmul(last.frame.tril, last.result)
 
 
 def _scaled_pass(rows: Array) -> Pass:
