@@ -8,7 +8,7 @@ information everywhere, and reaches p = inf at t = 0 with a finite slope.
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -111,6 +111,13 @@ class Coordinates(NamedTuple):
         """
         noise = 1 / self.data_weight
         return jnp.sqrt(noise + (1 if held else jnp.sqrt(jnp.minimum(noise, 1))))
+
+
+def about_mean(prior: Any, summary: Any) -> tuple[Model, Summary]:
+    """The same evidence with the prior's mean at 0, where small steps are not lost in rounding."""
+    moved = vars(prior) | {"mean": jnp.zeros_like(prior.mean)}
+    rows = vars(summary) | {"origin": summary.origin - prior.mean[(None,) * summary.count.ndim]}
+    return prior._of(*moved.values()), Summary._of(*rows.values())
 
 
 def _location_weight(prior: Model, summary: Summary) -> Array:

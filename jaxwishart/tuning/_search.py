@@ -18,7 +18,7 @@ from jax import Array, lax
 _RESOLUTION = {"float32": 2e-5, "float64": 1e-8}
 _SLACK = 50  # how many times farther a search that rounding has stopped may be, and have converged
 _SHORT_STEP = 0.01  # over this distance, the slopes at both ends give the change in value
-_QUIET_STEPS, _STALLED_STEPS = 3, 15
+_STALLED_STEPS = 20
 
 Loss = Callable[[Array], Array]
 
@@ -108,6 +108,7 @@ def lbfgs(loss: Loss, start: Array, box: Box, max_steps: Array, magnitude: Array
     again, so here a trial is one step of the loop: it is taken, taken and extended, or shortened.
     """
     directions = optax.scale_by_lbfgs(memory_size=min(2 * len(start), 30))
+    patience = min(2 + len(start) // 2, 10)  # a flat direction shows only once the rest is done
     blank = jax.tree.map(
         lambda a: a.astype(start.dtype) if a.dtype.kind == "f" else a, directions.init(start)
     )
@@ -141,7 +142,7 @@ def lbfgs(loss: Loss, start: Array, box: Box, max_steps: Array, magnitude: Array
 
         slight = jnp.abs(before) <= _resolution(start) ** 2 * gauge.curvature
         quiet = jnp.where(slight & ~first, line.quiet + (eased | ~taken).astype(jnp.int32), 0)
-        settled = (quiet >= _QUIET_STEPS) | ~gradient.any()
+        settled = (quiet >= patience) | ~gradient.any()
         return state._replace(
             point=point,
             trial=box.clip(point.x + step),

@@ -26,7 +26,7 @@ from jaxwishart._models.observations import (
     conform_shapes,
     summary_of,
 )
-from jaxwishart.tuning._coordinates import Bounds, Coordinates, limits
+from jaxwishart.tuning._coordinates import Bounds, Coordinates, about_mean, limits
 from jaxwishart.tuning._implicit import minimum
 from jaxwishart.tuning._objective import Objective
 from jaxwishart.tuning._parameters import DEFAULT_FREE, LOCATIONS, STRENGTHS, free_shapes
@@ -187,7 +187,9 @@ def _tune(
         # Without rows the gradient is only rounding, which the search would follow.
         return -log_marginal_likelihood(prior, summary).sum() * summary.count.any().astype(x.dtype)
 
-    problem = coordinates, start, None if objective else summary, objective
+    centred = objective is None and "mean" in names
+    given = about_mean(start, summary) if centred else (start, None if objective else summary)
+    problem = coordinates, *given, objective
     fixed = functools.partial(loss, problem=lax.stop_gradient(problem))
     if optimizer is None:
         terms = 0 if summary is None else lax.stop_gradient(summary.count.sum()) * start.dim

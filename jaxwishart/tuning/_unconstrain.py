@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array
-from jaxwishart._base.calls import batched, checked
+from jaxwishart._base.broadcast import batched
+from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import check_finite, explain_value
 from jaxwishart._base.shapes import check_shape, check_type
 from jaxwishart._inference.arguments import M, check_model, in_type_of
