@@ -11,7 +11,7 @@ from numpyro.distributions import Distribution, constraints, kl
 
 import jaxwishart as jw
 from jaxwishart._base.arrays import ArrayLike, as_optional_array
-from jaxwishart._base.calls import common_batch
+from jaxwishart._base.broadcast import common_batch
 from jaxwishart._base.shapes import check_type
 from jaxwishart._base.value import is_traced
 from jaxwishart._inference.arguments import check_model

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart import KnownMean, KnownPrecision, Model, StudentT, Wishart
-from jaxwishart._base.calls import batched
+from jaxwishart._base.broadcast import batched
 from jaxwishart._models.wishart_model import WishartModel
 from jaxwishart._numerics.products import dot, outer_square
 from jaxwishart._numerics.triangular import solve_transposed

@@ -87,7 +87,7 @@ def whiten(form: Form, coef: np.ndarray | None, roots: Roots | None, eps: float)
     rng, groups = np.random.default_rng(0), []
     root, lost = form.tril, np.zeros(form.dim, bool)
 
-    def refill(scores: np.ndarray) -> np.ndarray:
+    def refill(scores: np.ndarray, lost: np.ndarray) -> np.ndarray:
         """Where rounding has erased a column, fresh noise tests nothing and raises no alarm."""
         return np.where(lost[..., None, :], rng.standard_normal(scores.shape), scores)
 
@@ -99,10 +99,11 @@ def whiten(form: Form, coef: np.ndarray | None, roots: Roots | None, eps: float)
         if form.dim > 1:
             i, j = np.triu_indices(form.dim, 1)
             labels = [f"Bartlett[{a},{b}]" for a, b in zip(i, j, strict=True)]
-            above = refill(form.tril.T @ root)[..., i, j]
+            above = refill(form.tril.T @ root, lost)[..., i, j]
             groups.append(Scores("Bartlett off-diagonal", labels, above, slack.precision))
     if coef is not None:
-        white = refill(form.row_tril.T @ (coef - form.coef) @ root).reshape(*coef.shape[:2], -1)
+        lost = lost.any(-1, keepdims=True)  # B is then so large that every column cancels
+        white = refill(form.row_tril.T @ (coef - form.coef) @ root, lost).reshape(*coef.shape[:2], -1)
         name = f"whitened {form.name}"
         labels = entry_labels(name, form.shapes[str(form.name)])
         groups.append(Scores(name, labels, white, slack.coef))
