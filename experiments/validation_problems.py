@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
+from scipy import signal, stats
 
 import jaxwishart as jw
 
@@ -56,3 +58,57 @@ def make_problem(
 def _inverse(covariance: np.ndarray) -> np.ndarray:
     units = np.outer(*[np.sqrt(np.diag(covariance))] * 2)
     return np.linalg.inv(covariance / units) / units
+
+
+def reference_draws(
+    rng: np.random.Generator, posterior: jw.Model, correlation: float = 0.0, spread: float = 1.0
+) -> dict[str, np.ndarray]:
+    """4 x 1000 draws made with NumPy and SciPy alone, from AR(1) chains of normal scores.
+
+    They follow the posterior exactly, unless `spread` scales those scores.
+    """
+
+    def scores(*shape: int) -> np.ndarray:
+        noise = rng.normal(size=(4, 1000, *shape))
+        noise[:, 1:] *= np.sqrt(1 - correlation**2)
+        return spread * signal.lfilter([1], [1, -correlation], noise, axis=1)
+
+    dim = posterior.dim
+    if isinstance(posterior, jw.KnownPrecision):
+        root = np.linalg.inv(np.asarray(posterior.mean_precision_tril, float))
+        return {"mean": np.asarray(posterior.mean) + scores(dim) @ root}
+    counts = float(posterior.precision.df) - np.arange(dim)
+    chi = np.sqrt(stats.chi2.ppf(stats.norm.cdf(scores(dim)), counts))
+    bartlett = np.tril(scores(dim, dim), -1) + chi[..., None] * np.eye(dim)
+    tril = np.asarray(posterior.precision.inverse_scale_tril, float)
+    root = np.linalg.inv(tril).T @ bartlett
+    draws = {"precision": root @ root.mT}
+    if isinstance(posterior, jw.NormalWishart):
+        noise = (scores(1, dim) @ np.linalg.inv(bartlett) @ tril.T)[..., 0, :]
+        draws["mean"] = np.asarray(posterior.mean) + noise / np.sqrt(float(posterior.mean_count))
+    if isinstance(posterior, jw.MatrixNormalWishart):
+        noise = scores(posterior.num_inputs, dim) @ np.linalg.inv(bartlett) @ tril.T
+        rows = np.linalg.inv(np.asarray(posterior.coef_precision_tril, float)).T
+        draws["coef"] = np.asarray(posterior.coef) + rows @ noise
+    return draws
+
+
+def with_wishart(model: jw.Model, wishart: jw.Wishart) -> jw.Model:
+    """The same model with another distribution of the precision."""
+    return jax.tree.map(lambda n: wishart if _is_wishart(n) else n, model, is_leaf=_is_wishart)
+
+
+def wrong_posteriors(problem: Problem) -> dict[str, jw.Model]:
+    """The usual mistakes in the Wishart of a posterior."""
+    posterior = problem.posterior()
+    df, tril = posterior.precision.df, posterior.precision.inverse_scale_tril
+    wisharts = {
+        "inverse dropped": jw.Wishart(df=df, scale=posterior.precision.inverse_scale),
+        "df off by one": jw.Wishart(df=df + 1, inverse_scale_tril=tril),
+        "half the variance": jw.Wishart(df=2 * df, inverse_scale_tril=2**0.5 * tril),
+    }
+    return {name: with_wishart(posterior, wishart) for name, wishart in wisharts.items()}
+
+
+def _is_wishart(node: object) -> bool:
+    return isinstance(node, jw.Wishart)

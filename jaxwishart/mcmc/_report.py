@@ -13,6 +13,7 @@ MAX_R_HAT = 1.05
 MIN_ESS = 100
 MAX_DIVERGENT = 0.001
 MAX_LINES = 24
+_BLUNT = 0.1  # about what a df off by one does to the log density at 40 rows
 
 
 class Row(NamedTuple):
@@ -110,6 +111,8 @@ class Report:
                 f"sd {density.sd:.1e} (rounding allows {density.sd_tolerance:.1e})",
                 f"evidence      closed form = {density.evidence:.8g}",
             ]
+            if density.sd_tolerance > _BLUNT:
+                lines.append("note          rounding blunts these tests here: use float64")
         verdict = {
             "passed": "PASSED: the draws agree with the posterior",
             "failed": "FAILED: the draws and the posterior disagree",

@@ -103,7 +103,9 @@ def whiten(form: Form, coef: np.ndarray | None, roots: Roots | None, eps: float)
             groups.append(Scores("Bartlett off-diagonal", labels, above, slack.precision))
     if coef is not None:
         lost = lost.any(-1, keepdims=True)  # B is then so large that every column cancels
-        white = refill(form.row_tril.T @ (coef - form.coef) @ root, lost).reshape(*coef.shape[:2], -1)
+        white = refill(form.row_tril.T @ (coef - form.coef) @ root, lost).reshape(
+            *coef.shape[:2], -1
+        )
         name = f"whitened {form.name}"
         labels = entry_labels(name, form.shapes[str(form.name)])
         groups.append(Scores(name, labels, white, slack.coef))
