@@ -25,6 +25,8 @@ from jaxwishart._numerics.products import matmul
 from jaxwishart._numerics.triangular import invert, solve
 from jaxwishart.tuning._parameters import LOCATIONS, STRENGTHS, changed, free_shapes
 
+_USUAL_ROWS = 50
+
 Bounds = Mapping[str, tuple[float, float]]
 
 
@@ -55,8 +57,8 @@ class Coordinates(NamedTuple):
 
     @classmethod
     def suited_to(cls, prior: Model, summary: Summary | None, names: list[str]) -> "Coordinates":
-        """Coordinates for these data. Without data, those for a few rows."""
-        rows = weight = jnp.ones((), prior.dtype)
+        """Coordinates for these data. Without data, those for a small group."""
+        rows = weight = jnp.asarray(_USUAL_ROWS, prior.dtype)
         if summary is not None:
             groups = jnp.maximum((summary.count > 0).sum(), 1).astype(prior.dtype)
             rows = summary.count.sum() / groups

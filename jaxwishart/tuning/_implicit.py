@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy.sparse.linalg import cg
 
 from jaxwishart._base.checks import poison
@@ -39,7 +39,15 @@ def _minimum_jvp(loss: Loss, primals: tuple, tangents: tuple) -> tuple:
 
     at_x = functools.partial(jax.value_and_grad(loss), x)
     _, (d_value, d_gradient) = jax.jvp(at_x, (problem,), (tangents[1],))
-    # Conjugate gradients never form the Hessian, which for "full" has D^4 / 4 entries.
-    tolerance = 10 * float(jnp.finfo(x.dtype).eps)
-    dx, _ = cg(times_hessian, jnp.where(held, 0, -d_gradient), tol=tolerance)
+    pull = jnp.where(held, 0, -d_gradient)
+    dx = lax.custom_linear_solve(times_hessian, pull, _solve, symmetric=True)
     return (x, value), poison((jnp.where(held, 0, dx), d_value), ~found.converged)
+
+
+def _solve(times_hessian: Callable[[Array], Array], b: Array) -> Array:
+    """Conjugate gradients never form the Hessian, which for "full" has D^4 / 4 entries.
+
+    `cg` cannot be transposed by itself in JAX 0.10, hence the `custom_linear_solve` around this.
+    """
+    unit = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # its squares must not underflow
+    return unit * cg(times_hessian, b / unit, tol=10 * float(jnp.finfo(b.dtype).eps))[0]
