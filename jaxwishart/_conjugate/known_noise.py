@@ -62,7 +62,7 @@ def downdate(posterior: Location, data: Data) -> tuple[Location, Array]:
     old, new = (
         matmul(jnp.abs(s.mean), jnp.abs(result.mean_tril)).max() for s in (posterior, result)
     )
-    return result, shrinkage(posterior.factor, result.factor) * jnp.maximum(old / (1 + new), 1)
+    return result, shrinkage(posterior.factor, result.factor) * (1 + 8 * old) / (1 + new)
 
 
 def forget(posterior: Location, prior: Location, kept: Array) -> Location:

@@ -1,4 +1,4 @@
-"""Gamma draws in log space, with derivatives of any order in the shape parameter."""
+"""Gamma draws in log space, with two derivatives in the shape parameter."""
 
 import jax
 import jax.numpy as jnp
@@ -57,10 +57,12 @@ def _follow_shape(a: Array, y: Array) -> Array:
 
 @_follow_shape.defjvp
 def _follow_shape_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
-    y = _follow_shape(*primals)
     finite = jnp.isfinite(primals[0])
-    slope = jnp.where(finite, _quantile_slope(jnp.where(finite, primals[0], 1), y), 0)
-    return y, slope * tangents[0]
+    a = jnp.where(finite, primals[0], 1)
+    # Spelled out for the second derivative: inside a `scan`, JAX would drop this rule.
+    fixed_a, y = lax.stop_gradient((a, primals[1]))
+    y += _quantile_slope(fixed_a, y) * (a - fixed_a)
+    return y, jnp.where(finite, _quantile_slope(a, y), 0) * tangents[0]
 
 
 def _quantile_slope(a: Array, y: Array) -> Array:

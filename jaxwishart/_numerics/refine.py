@@ -84,16 +84,18 @@ def settle(first: Callable[..., Pass], again: Callable[..., Pass], *operands: An
 
 @functools.partial(settle.defjvp, symbolic_zeros=True)
 def _settle_jvp(first: Callable, again: Callable, operands: tuple, tangents: tuple) -> tuple:
-    result = settle(first, again, *operands)
+    settled = settle(first, again, *lax.stop_gradient(operands))
     leaves, structure = jax.tree.flatten(operands)
     moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if isinstance(t, Array)}
 
     def last_pass(moved: dict[int, Array]) -> Pass:
         now = [moved.get(i, leaf) for i, leaf in enumerate(leaves)]
-        return again(lax.stop_gradient(result.frame), *jax.tree.unflatten(structure, now))
+        result = again(settled.frame, *structure.unflatten(now)).result
+        # Higher derivatives must follow this pass too: inside a `scan`, JAX drops custom rules.
+        result = jax.tree.map(lambda a, b: a + (b - lax.stop_gradient(b)), settled.result, result)
+        return settled._replace(result=result)
 
-    _, tangent = jax.jvp(last_pass, ({i: leaves[i] for i in moving},), (moving,))
-    return result, tangent._replace(strain=jnp.zeros_like(result.strain))
+    return jax.jvp(last_pass, ({i: leaves[i] for i in moving},), (moving,))
 
 
 def gram_factor(rows: Array) -> Array:

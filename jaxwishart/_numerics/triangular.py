@@ -10,8 +10,6 @@ from jax import Array, lax
 from jaxwishart._numerics.batching import batch_size, one_at_a_time, sees_batch
 from jaxwishart._numerics.products import SMALL, dot, matmul
 
-_TINY = 4  # unrolled even for a single matrix
-
 
 def diagonal(matrix: Array) -> Array:
     """The diagonal, as a strided slice: its transpose is a pad, where a gather's is a scatter."""
@@ -87,8 +85,9 @@ def _solve_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> t
     return result, matmul(invert(tril), d_b - matmul(jnp.tril(d_tril), result))
 
 
-def _unrolls(matrix: Array) -> bool:
-    return matrix.shape[-1] <= (SMALL if batch_size(matrix, 2) > 1 else _TINY)
+def _unrolls(*matrices: Array) -> bool:
+    """For a single matrix, a library call is as fast and compiles sooner."""
+    return matrices[0].shape[-1] <= SMALL and any(batch_size(m, 2) > 1 for m in matrices)
 
 
 @sees_batch
@@ -108,7 +107,7 @@ def _cholesky(matrix: Array) -> Array:
 def solve_batch(tril: Array, b: Array) -> Array:
     """`inv(tril) @ b` over leading axes of equal number, with no derivative rule."""
     dim, columns = b.shape[-2:]
-    if dim <= _TINY or _unrolls(tril):
+    if _unrolls(tril, b):
         rows: list[Array] = []
         for i in range(dim):
             row = b[..., i, :]
