@@ -70,7 +70,7 @@ def scipy_loop(data: np.ndarray, whiten: np.ndarray) -> np.ndarray:
 
 
 def problem(rng: np.random.Generator, sets: int, rows: int, dim: int) -> tuple[Any, ...]:
-    """A prior, its whitening matrix, and data sets whose columns' scales differ from the prior's."""
+    """A prior, its whitening matrix, and data sets that stray from its scales."""
     root = np.tril(rng.normal(size=(dim, dim)), -1) / dim + np.diag(np.geomspace(0.5, 2, dim))
     precision = jw.Wishart.from_covariance(root @ root.T, df=dim + 2)
     spread = np.exp(0.3 * rng.normal(size=(sets, 1, dim)))

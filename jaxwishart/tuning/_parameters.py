@@ -74,8 +74,9 @@ def changed(prior: M, changes: dict[str, Array]) -> M:
 def _reshaped(tril: Array, changes: dict[str, Array], power: float) -> Array:
     """The new Cholesky factor of a precision (`power` 1/2) or of its inverse (-1/2)."""
     if "full" in changes:
+        # Shear first: how a column depends on earlier ones then stays put as its pivot shrinks.
         shear = jnp.tril(changes["full"], -1) + identity_like(tril)
-        return matmul(tril, jnp.exp(power * diagonal(changes["full"]))[:, None] * shear)
+        return matmul(tril, shear) * jnp.exp(power * diagonal(changes["full"]))[None]
     if "diagonal" in changes:
         return jnp.exp(power * changes["diagonal"])[:, None] * tril
     return jnp.exp(power * changes["scale"]) * tril if "scale" in changes else tril

@@ -19,6 +19,7 @@ from jaxwishart._base.value import is_traced
 from jaxwishart._conjugate.summary import Summary
 from jaxwishart._inference.arguments import M, check_model, in_type_of
 from jaxwishart._inference.bayes import log_marginal_likelihood
+from jaxwishart._models.known_precision import KnownPrecision
 from jaxwishart._models.model import Model
 from jaxwishart._models.observations import (
     as_observations,
@@ -110,14 +111,15 @@ def tune(
         check_type("optimizer", optimizer, optax.GradientTransformation, "an optax optimiser")
     if not is_traced(max_steps) and operator.index(max_steps) < 0:
         raise ValueError(f"max_steps must be 0 or more, got {max_steps}")
+    if x is None and (objective is None or inputs is not None or weights is not None):
+        raise TypeError("tune needs x, unless an objective brings all of its own data")
 
     summary = None if x is None else _summarized(prior, x, inputs, weights)
-    start = prior if prior.dtype == (dtype := float_type((prior, summary))) else cast(prior, dtype)
+    dtype = float_type((prior, summary))
+    start = prior if prior.dtype == dtype else cast(prior, dtype)
     score = None if objective is None else Objective.traced(objective, start)
-    if objective is None:
-        if summary is None:
-            raise TypeError("tune needs x, or an objective")
-        summary = _supporting(summary, names)
+    if objective is None and summary is not None:
+        summary = _supporting(summary, prior, names)
 
     ranges = limits(prior, names, bounds)
     result = _tune(start, summary, score, ranges, max_steps, tuple(names), optimizer)
@@ -133,7 +135,8 @@ def tune(
 def _summarized(prior: Model, x: Any, inputs: Any, weights: Any) -> Summary:
     x, inputs, weights = as_observations(x, inputs, weights)
     if isinstance(x, Summary):
-        return conform_rows(prior._columns, x, None, None)[0]
+        conform_rows(prior._columns, x, None, None)
+        return x
     x = np.asarray(x) if isinstance(x, float) else x
     inputs, weights = (
         np.asarray(a, prior.dtype) if type(a) is float else a for a in (inputs, weights)
@@ -141,24 +144,24 @@ def _summarized(prior: Model, x: Any, inputs: Any, weights: Any) -> Summary:
     return summary_of(*conform_shapes(prior._columns, x, inputs, weights))
 
 
-def _supporting(summary: Summary, names: list[str]) -> Summary:
+def _supporting(summary: Summary, prior: Model, names: list[str]) -> Summary:
     """Refuse to fit a prior that could only become a copy of the data."""
-    copies = [n for n in names if n in LOCATIONS + STRENGTHS or n == "full"]
-    if len(copies) < 2 and "full" not in names:
-        return summary
+    # Every name of a `KnownPrecision` is about its mean.
+    locating = [n for n in names if n in LOCATIONS + STRENGTHS or isinstance(prior, KnownPrecision)]
     if "full" in names:
-        reason = (
-            'free="full" would run to the sample covariance, and predict new rows badly. '
-            'Free "diagonal" or "scale" instead, or give'
-        )
         rows = 2 * (summary.dim + summary.num_inputs)
-    else:
-        reason = (
-            f"with {copies[0]!r} and {copies[1]!r} both free, the prior would shrink to a point at "
-            "the data's own estimate. Free only one of them, or give"
+        message = (
+            'free="full" would run to the sample covariance, and predict new rows badly. Free '
+            f'"diagonal" or "scale", or give x at least two groups (G, N, D) and over {rows} rows'
         )
+    elif len(locating) == 2:
         rows = 0
-    message = f"{reason} x at least two groups, (G, N, D)" + f", with over {rows} rows" * (rows > 0)
+        message = (
+            f"with both of {locating} free, the prior would shrink to a point at the data's own "
+            "estimate. Free only one of them, or give x at least two groups (G, N, D)"
+        )
+    else:
+        return summary
     if summary.count.size < 2:
         raise ValueError(message)
     return require(summary, ((summary.count > 0).sum() > 1) & (summary.count.sum() > rows), message)
@@ -188,7 +191,9 @@ def _tune(
         return -log_marginal_likelihood(prior, summary).sum() * summary.count.any().astype(x.dtype)
 
     centred = objective is None and "mean" in names
-    given = about_mean(start, summary) if centred else (start, None if objective else summary)
+    given = (
+        about_mean(start, summary) if centred else (start, summary if objective is None else None)
+    )
     problem = coordinates, *given, objective
     fixed = functools.partial(loss, problem=lax.stop_gradient(problem))
     if optimizer is None:

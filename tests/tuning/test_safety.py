@@ -91,6 +91,12 @@ def test_refusals_give_the_reason(prior, x, options, error, message):
         tune(prior, x, **options)
 
 
+def test_one_group_cannot_support_both_a_mean_and_its_precision():
+    prior = jw.KnownPrecision(mean=[0, 0], mean_precision=np.eye(2), precision=np.eye(2))
+    with pytest.raises(ValueError, match="shrink to a point"):
+        tune(prior, X[0], free=("mean", "scale"))
+
+
 def test_a_batch_of_priors_is_refused(prior):
     with pytest.raises(ValueError, match="vmap"):
         tune(jax.tree.map(lambda leaf: leaf[None], prior), X)

@@ -148,6 +148,15 @@ def test_every_parameter_of_a_normal_wishart_at_a_large_offset(rng):
     np.testing.assert_allclose(result.prior.mean, offset + ROOT @ z[2:5], rtol=2e-7)
 
 
+def test_a_full_matrix_stops_only_the_duplicated_column(rng):
+    x = simulate(rng, 300, ROWS, 12, count=2).astype(np.float32)
+    x[..., 1] = x[..., 0]
+    prior = jw.NormalWishart.from_data(x.reshape(-1, DIM))
+    result = tune(prior, x, free=("df", "full", "mean", "mean_count"))
+    assert result.converged and result.steps < 500
+    np.testing.assert_array_equal(result.bounds_hit["full"], [0, 1, 0])
+
+
 def test_every_parameter_of_a_regression(rng):
     inputs = rng.normal(size=(200, ROWS, 2)) * [1, 100] + [1, 0]
     shape, coef = np.array([[1, 30], [30, 1e4]]), rng.normal(size=(2, DIM)) @ ROOT.T / [[1], [100]]
