@@ -96,8 +96,8 @@ def tune(
         >>> import jaxwishart as jw
         >>> prior = jw.KnownMean(mean=[0.0], precision=jw.Wishart(df=5, scale=[[1.0]]))
         >>> result = tune(prior, [[2.0], [-2.0]], free="scale")
-        >>> print(result.prior.precision.mean().round(3), result.converged, result.at_bound)
-        [[0.25]] True False
+        >>> print(f"{result.prior.precision.mean()[0, 0]:.3f}", result.converged, result.at_bound)
+        0.250 True False
     """
     check_model("prior", prior)
     explain_value("prior", prior)

@@ -46,8 +46,9 @@ def unconstrain(
         >>> import jaxwishart as jw
         >>> prior = jw.KnownMean(mean=[0.0], precision=jw.Wishart(df=4, scale=[[0.5]]))
         >>> params, rebuild = unconstrain(prior)
-        >>> print(rebuild(params | {"scale": jnp.log(3)}).precision.mean().round(3))
-        [[6.]]
+        >>> tripled = rebuild(params | {"scale": jnp.log(3)})
+        >>> print(f"{tripled.precision.mean()[0, 0]:.3f}")
+        6.000
     """
     check_model("prior", prior)
     explain_value("prior", prior)
