@@ -95,7 +95,7 @@ def main(quick=False):
     turned = [np.rot90(x, turns, (1, 2)) for x in images[:5] for turns in range(4)]
     seen, unseen = turned + [x[:, ::-1] for x in turned], images[5:]
     rng = np.random.default_rng(0)
-    steps, dim, tests, shot_counts = (150, 4, 10, [10]) if quick else (2000, 16, 200, [3, 10, 30])
+    steps, dim, tests, shot_counts = (800, 4, 10, [10]) if quick else (2000, 16, 200, [3, 10, 30])
 
     episodes = draw_episodes(rng, seen, steps, TRAINING_SHOTS)
     heads = {"nearest-mean head": nearest_mean_head, "Bayesian head": bayesian_head}

@@ -26,6 +26,7 @@ def textbook(key):
     print(report)
 
     figure, panels = plt.subplot_mosaic("AB;AC;AD", figsize=(9, 4.8), width_ratios=[1.2, 1])
+    figure.set_layout_engine("constrained", wspace=0.06)
     ax = panels.pop("A")
     plots.predictive_regions(posterior, x, ax=ax, label="posterior predictive, 50% and 95%")
     outline = {"fill": False, "ax": ax}

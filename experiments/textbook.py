@@ -50,7 +50,7 @@ def animate(x, counts):
             outline = {"probabilities": 0.95, "fill": False, "ax": ax}
             plots.predictive_regions(posterior, **outline, lw=2, label="predictive, 95%")
             plots.predictive_regions(TRUTH, **outline, color="k", ls="--", lw=1, label="truth")
-            ax.set(xlim=(-110, 150), ylim=(-90, 150), title=f"{case}, N = {count}")
+            ax.set(xlim=(-110, 150), ylim=(-95, 165), title=f"{case}, N = {count}")
         figure.legends.clear()
         figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
 

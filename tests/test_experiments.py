@@ -87,7 +87,7 @@ def test_changepoints_are_found():
 
 def test_classifier_learns_through_the_head():
     table, losses = classifier.main(quick=True)
-    assert stats.mannwhitneyu(losses[-30:], losses[:30], alternative="less").pvalue < 0.01
+    assert stats.mannwhitneyu(losses[-100:], losses[:100], alternative="less").pvalue < 0.01
     head = table.loc[10, "Bayesian head"]
     assert head["accuracy"] > 0.5 and head["log-loss"] < np.log(classifier.WAYS)
     assert figures() == ["classifier.png"]
