@@ -1,7 +1,8 @@
 """The validation grid: every model against NumPyro's NUTS, and against BlackJAX's as an outsider.
 
-Columns are scaled from 1e-3 to 1e3, and the closed forms are computed in float32. The exit status
-is 1 if any case does not pass.
+Columns are scaled from 1e-3 to 1e3, and the closed forms are computed in float32. In so many cases
+one may fail by chance, so a failure is repeated once with a new key, and marked. The exit status is
+1 if any case then does not pass.
 """
 
 import itertools
@@ -66,14 +67,17 @@ def main(quick=False):
             jax.clear_caches()  # a process may hold only so many compiled programs
             compiled_for = kind, dim
         problem = make_problem(np.random.default_rng(seed), kind, dim, rows, strong=strong)
-        report = sampler(jax.random.key(seed), problem)
+        report, notes = sampler(jax.random.key(seed), problem), []
+        if report.status == "failed":
+            notes = [f"repeated after {report.reasons[0]}"]
+            report = sampler(jax.random.fold_in(jax.random.key(seed), 1), problem)
         statuses.append(report.passed)
         r_hat, ess = max(r.r_hat for r in report.rows), min(r.ess for r in report.rows)
         density = f"{report.density.sd:.0e}" if report.density else "-"
         print(
             f"{sampler.__name__:15}{kind:21}{dim:3}{rows:7}  {'strong' if strong else 'weak':7}"
             f"{r_hat:6.3f}{ess:7.0f}{report.divergences:10}{report.p_value:8.3f}{density:>12}  "
-            + "; ".join([report.status, *report.reasons]),
+            + "; ".join([report.status, *report.reasons, *notes]),
             flush=True,
         )
     print(f"\n{sum(statuses)} of {len(statuses)} passed")

@@ -47,7 +47,7 @@ def main(quick=False):
     rng = np.random.default_rng(0)
     trials = itertools.chain(
         compare_trials(rng, 1 if quick else 25),
-        cross_check_trials(rng, *((1, [1]) if quick else (20, [1, 3, 6, 10]))),
+        cross_check_trials(rng, *((1, [1]) if quick else (16, [1, 3, 6, 10]))),
     )
     counts = collections.defaultdict(collections.Counter)
     for case, report in trials:

@@ -173,7 +173,7 @@ def _uniformity_tests(ranks: dict[str, np.ndarray], num_draws: int) -> list[Test
     labels, values = _flatten(ranks)
     # Spread over its bin, a uniform rank is exactly uniform on (0, 1).
     uniform = (values + np.random.default_rng(0).uniform(size=values.shape)) / (num_draws + 1)
-    tests = []
+    tests: list[Test] = []
     for aspect, series in zip(ASPECTS, legendre(uniform), strict=True):
         z = series.mean(0) * np.sqrt(len(series) / np.maximum(series.var(0), 1))
         names = [f"{aspect} of the ranks of {label}" for label in labels]

@@ -71,11 +71,20 @@ def cross_check(
     roots = None if form.df is None else Roots.exactly(chains.sites[FACTOR][..., ::-1, ::-1])
     fields = judge(posterior, {name: chains.sites[name] for name in form.shapes}, roots, _EPS64)
     eps = max(epsilon(posterior.dtype), epsilon(prior.dtype))
-    if form.known is not None and not np.allclose(claim.known, form.known, rtol=64 * eps, atol=0):
+    if form.known is not None and not _equal_to_rounding(claim.known, form.known, eps):
         known = "precision" if form.df is None else "mean"
         fields["faults"] += (f"the posterior's known {known} is not the prior's",)
     density = _density_check(chains.log_ratio, evidence, runs[0][1], rotated.count, eps)
     return Report(**fields, density=density, divergences=int(chains.diverging.sum()))
+
+
+def _equal_to_rounding(claimed: np.ndarray, known: np.ndarray, eps: float) -> bool:
+    """Compare two known means, or the matrices of two known precisions' factors."""
+    size = np.abs(known)
+    if known.ndim == 2:
+        spread = np.linalg.norm(known, axis=1)
+        claimed, known, size = claimed @ claimed.T, known @ known.T, np.outer(spread, spread)
+    return bool((np.abs(claimed - known) <= 64 * eps * size).all())
 
 
 def _density_check(

@@ -12,7 +12,6 @@ from numpyro.distributions import Distribution, constraints, kl
 import jaxwishart as jw
 from jaxwishart._base.arrays import ArrayLike, as_optional_array
 from jaxwishart._base.broadcast import common_batch
-from jaxwishart._base.shapes import check_type
 from jaxwishart._base.value import is_traced
 from jaxwishart._inference.arguments import check_model
 from jaxwishart._models.observations import as_observations, conform_shapes
@@ -167,12 +166,11 @@ class Collapsed(Distribution):
     def log_prob(self, value: ArrayLike) -> Array:
         """The evidence of data sets (..., N, D)."""
         x, inputs, weights = as_observations(value, self.inputs, self.weights)
-        check_type(
-            "value", x, jax.Array | np.ndarray, "an array (give a Summary to numpyro.factor)"
-        )
-        if x.shape[-2:] != self.event_shape:
+        if isinstance(x, jw.Summary):
+            raise TypeError("for a Summary, use numpyro.factor with log_marginal_likelihood")
+        if np.shape(x)[-2:] != self.event_shape:
             rows, dim = self.event_shape
-            raise ValueError(f"value must have shape (..., {rows}, {dim}), got {x.shape}")
+            raise ValueError(f"value must have shape (..., {rows}, {dim}), got {np.shape(x)}")
         if is_traced(x, inputs, weights):
             return jw.log_marginal_likelihood(self.prior, x, inputs=inputs, weights=weights)
         with _now_if_concrete():

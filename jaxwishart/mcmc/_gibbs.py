@@ -57,9 +57,10 @@ def gibbs_fn(
     renamed = dict(sites or {})
 
     def draw(rng_key: Array, gibbs_sites: Sites, hmc_sites: Sites) -> Sites:
-        model, rows, regressors, powers = (
-            given(hmc_sites) if callable(given) else given for given in (prior, x, inputs, weights)
-        )
+        def now(given: Any) -> Any:
+            return given(hmc_sites) if callable(given) else given
+
+        model, rows, regressors, powers = map(now, (prior, x, inputs, weights))
         check_model("prior", model)
         names = _site_names(model, renamed, gibbs_sites)
         impute_key, key = jax.random.split(rng_key)
@@ -74,7 +75,7 @@ def gibbs_fn(
     return draw
 
 
-def _site_names(model: Model, renamed: dict[str, str], gibbs_sites: Any) -> dict[str, str]:
+def _site_names(model: Model, renamed: dict[str, str], gibbs_sites: Sites) -> dict[str, str]:
     unknowns = list(model._unknowns)
     if stray := [name for name in renamed if name not in unknowns]:
         raise ValueError(f"sites names {stray}, but a {type(model).__name__} has {unknowns}")

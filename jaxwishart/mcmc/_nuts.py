@@ -41,7 +41,8 @@ def rotate(
     weights = np.ones(len(x)) if weights is None else weights
     kept = weights > 0
     rows = np.hstack([inputs, x if p else x - prior.known])[kept] * np.sqrt(weights[kept, None])
-    upper = np.linalg.qr(np.vstack([rows, np.zeros((rows.shape[1],) * 2)]), mode="r")
+    padded = np.vstack([rows, np.zeros((rows.shape[1],) * 2)])  # for N < P + D
+    upper = np.asarray(np.linalg.qr(padded, mode="r"))
     return Rotated(upper[:, :p], upper[:, p:], weights.sum())
 
 

@@ -85,7 +85,8 @@ def whiten(form: Form, coef: np.ndarray | None, roots: Roots | None, eps: float)
     # A bound that large would excuse anything, and the posterior under test sets it.
     slack = Sensitivity(*(min(2 * eps * bound, 1.0) for bound in sensitivity(form)))
     rng, groups = np.random.default_rng(0), []
-    root, lost = form.tril, np.zeros(form.dim, bool)
+    root = form.tril
+    lost: np.ndarray = np.zeros(form.dim, bool)
 
     def refill(scores: np.ndarray, lost: np.ndarray) -> np.ndarray:
         """Where rounding has erased a column, fresh noise tests nothing and raises no alarm."""
@@ -102,7 +103,7 @@ def whiten(form: Form, coef: np.ndarray | None, roots: Roots | None, eps: float)
             above = refill(form.tril.T @ root, lost)[..., i, j]
             groups.append(Scores("Bartlett off-diagonal", labels, above, slack.precision))
     if coef is not None:
-        lost = lost.any(-1, keepdims=True)  # B is then so large that every column cancels
+        lost = np.max(lost, -1, keepdims=True)  # B is then so large that every column cancels
         white = refill(form.row_tril.T @ (coef - form.coef) @ root, lost).reshape(
             *coef.shape[:2], -1
         )

@@ -21,14 +21,13 @@ def test_the_true_posterior_passes(problem):
 def test_in_float64_the_constant_is_scipys_evidence(x64, rng):
     prior, x, _ = make_problem(rng, "KnownMean", 3, 40)
     report = mcmc.cross_check(KEY, prior, x)
-    law = stats.matrix_t(
-        np.zeros(x.shape),
-        np.eye(40),
-        prior.precision.inverse_scale,
-        df=float(prior.precision.df) - 2,
-    )
+    matrix = np.asarray(prior.precision.inverse_scale)
+    units = np.sqrt(matrix.diagonal())  # SciPy takes such unequal scales for a singular matrix
+    df, spread = float(prior.precision.df) - 2, matrix / np.outer(units, units)
+    law = stats.matrix_t(np.zeros(x.shape), np.eye(40), spread, df=df)
+    evidence = law.logpdf((x - np.asarray(prior.mean)) / units) - 40 * np.log(units).sum()
     assert report.passed and report.density.sd < 1e-10
-    assert report.density.mean == pytest.approx(law.logpdf(x - prior.mean), rel=1e-9)
+    assert report.density.mean == pytest.approx(evidence, rel=1e-9)
     assert jax.config.jax_enable_x64
 
 
@@ -59,6 +58,16 @@ def test_a_changed_known_mean_fails(known_mean):
     claim = jw.KnownMean(mean=1.1 * true.mean, precision=true.precision)
     report = mcmc.cross_check(KEY, known_mean.prior, known_mean.x, posterior=claim)
     assert report.reasons == ["the posterior's known mean is not the prior's"]
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.01])
+def test_a_known_precision_must_be_kept(rng, factor):
+    problem = make_problem(rng, "KnownPrecision", 3, 40)
+    true = problem.posterior()
+    claim = jw.KnownPrecision(
+        mean=true.mean, mean_precision=true.mean_precision, precision=factor * true.precision
+    )
+    assert mcmc.cross_check(KEY, *problem[:2], posterior=claim).passed == (factor == 1)
 
 
 @pytest.mark.parametrize("rows", [0, 1])

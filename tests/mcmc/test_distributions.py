@@ -119,9 +119,10 @@ def test_ragged_groups_in_a_plate_score_as_scipys_matrix_t(rng):
     assert jax.jit(score)(x) == pytest.approx(expected, rel=1e-5)
 
 
-def test_collapsed_rows_share_their_unknowns(problem):
+@pytest.mark.parametrize("kind", ["MatrixNormalWishart", "KnownPrecision"])
+def test_collapsed_rows_share_their_unknowns(rng, kind):
     """Each row, given those before it, must follow the predictive."""
-    prior, _, inputs = problem
+    prior, _, inputs = problem = make_problem(rng, kind, 3, 40)
     if not isinstance(prior, jw.KnownPrecision):
         prior = problem.posterior()
     inputs = None if inputs is None else inputs[:4]
