@@ -14,7 +14,9 @@ import jaxwishart
 matplotlib.use("Agg")
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(p.read_text())]
+PAGES = [
+    p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(p.read_text())
+]
 MODULES = [
     importlib.import_module(found.name)
     for found in pkgutil.walk_packages(jaxwishart.__path__, "jaxwishart.")
@@ -30,7 +32,9 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "module", [m for m in MODULES if ">>>" in Path(m.__file__).read_text()], ids=lambda m: m.__name__
+    "module",
+    [m for m in MODULES if ">>>" in Path(m.__file__).read_text()],
+    ids=lambda m: m.__name__,
 )
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module)

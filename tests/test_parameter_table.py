@@ -12,7 +12,9 @@ import jaxwishart as jw
 from tests.support import assert_close, case, spd
 
 PAGE = (Path(__file__).parents[1] / "docs/models.md").read_text()
-ROWS = [row.split("|")[1:4] for row in PAGE.split("| ours |")[1].splitlines() if row.startswith("| `")]
+ROWS = [
+    row.split("|")[1:4] for row in PAGE.split("| ours |")[1].splitlines() if row.startswith("| `")
+]
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0].split("`")[1])

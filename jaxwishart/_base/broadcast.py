@@ -35,8 +35,11 @@ def batched(*ranks: int, chunk_bytes: int | None = None) -> Callable[[Function],
             leaves, structure = jax.tree.flatten(args)
             own = [shape for group in shapes for shape in group]
 
+            def on_leaves(*leaves: Array) -> Any:
+                return function(*jax.tree.unflatten(structure, leaves))
+
             def run(*leaves: Array) -> Any:
-                return _map(lambda *x: function(*structure.unflatten(x)), leaves, own, chunk_bytes)
+                return _map(on_leaves, leaves, own, chunk_bytes)
 
             return _in_automatic_mesh(run, leaves, own, len(batch))(*leaves)
 

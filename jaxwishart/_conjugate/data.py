@@ -18,7 +18,7 @@ class Data(NamedTuple):
     inputs: Array | None  # (M, P)
     x: Array  # (M, D)
     weights: Array | None
-    count: Array
+    total_weight: Array
 
 
 def condense(x: Array | Summary, inputs: Array | None = None, weights: Array | None = None) -> Data:

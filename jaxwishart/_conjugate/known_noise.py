@@ -45,20 +45,20 @@ def update(prior: Location, data: Data) -> tuple[Location, Array]:
     def total(at: Array) -> Array:
         return matmul(rows.weigh(residuals(at)), data.ones[:, 0])
 
-    posterior, log_growth = _given(prior, data.count, total)
+    posterior, log_growth = _given(prior, data.total_weight, total)
     at = posterior.mean
     z = matmul(prior.tril.T, residuals(at))
     misfit = (rows.weigh(z) * z).sum() + jnp.square(matmul(at - prior.mean, prior.mean_tril)).sum()
     # The stored mean is rounded: take off what the exact one would gain.
     misfit -= jnp.square(solve(posterior.mean_tril, _pull(prior, at, total(at)))).sum()
     normalizer = log_det(prior.tril) - len(at) / 2 * LOG_2PI
-    return posterior, data.count * normalizer - (log_growth + misfit) / 2
+    return posterior, data.total_weight * normalizer - (log_growth + misfit) / 2
 
 
 def downdate(posterior: Location, data: Data) -> tuple[Location, Array]:
     """The posterior without the rows, and how much that has magnified earlier rounding."""
     weights = Rows(data.ones, data.x, data.weights).negated().weights
-    result, _ = update(posterior, data._replace(weights=weights, count=-data.count))
+    result, _ = update(posterior, data._replace(weights=weights, total_weight=-data.total_weight))
     old, new = (
         matmul(jnp.abs(s.mean), jnp.abs(result.mean_tril)).max() for s in (posterior, result)
     )

@@ -57,9 +57,9 @@ def update(prior: Regression, data: Data) -> tuple[Regression, Array]:
     Below, Stirling's formula has been cancelled against the determinants (see `wishart_family`).
     """
     grown = add_rows(prior.factor, prior.rows(data))
-    posterior = Regression(prior.df + data.count, grown.factor, prior.offset)
+    posterior = Regression(prior.df + data.total_weight, grown.factor, prior.offset)
 
-    n, dim = data.count, len(prior.offset)
+    n, dim = data.total_weight, len(prior.offset)
     a, a_new = prior.df / 2, posterior.df / 2
     log_df_ratio = jnp.log1p(n / prior.df)
     fit = -n * (log_det(grown.factor.tril / jnp.sqrt(a_new)) + dim / 2 * (1 + math.log(math.pi)))
@@ -74,7 +74,7 @@ def update(prior: Regression, data: Data) -> tuple[Regression, Array]:
 def downdate(posterior: Regression, data: Data) -> tuple[Regression, Array]:
     """The posterior without the rows, and how much that has magnified earlier rounding."""
     factor = add_rows(posterior.factor, posterior.rows(data).negated()).factor
-    df = posterior.df - data.count
+    df = posterior.df - data.total_weight
     magnified = jnp.where(
         df > len(posterior.offset) - 1, shrinkage(posterior.factor, factor), jnp.nan
     )

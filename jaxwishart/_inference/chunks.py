@@ -117,7 +117,6 @@ def _read(given: Any, columns: Columns | None) -> tuple[Chunk, Columns]:
         )
     arrays = {k: np.asarray(as_array(k, v)) for k, v in given.items() if k == "x" or v is not None}
     x, inputs, weights = map(arrays.get, _ARGUMENTS)
-    assert x is not None
     columns = columns or own_columns(x, inputs)
     if bool(columns[2]) != (inputs is not None):
         raise TypeError("either every chunk has inputs, or none has")

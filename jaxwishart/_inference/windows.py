@@ -48,7 +48,7 @@ def forget(posterior: M, prior: M, factor: ArrayLike) -> M:
 
 @checked
 def _downdate(
-    posterior: M, x: Array | Summary, inputs: Array | None, weights: Array | None, limit: Array
+    posterior: M, x: Array | Summary, inputs: Array | None, weights: Array | None, limit: float
 ) -> M:
     explain_value("posterior", posterior)
     result, magnified = _remove(posterior, *conform_rows(posterior._columns, x, inputs, weights))

@@ -75,7 +75,7 @@ def check_inputs_given(columns: Columns, given: bool) -> None:
         raise TypeError(f"a {name} takes no inputs: they are for MatrixNormalWishart")
 
 
-def own_columns(x: Array, inputs: Array | None) -> Columns:
+def own_columns(x: Any, inputs: Any) -> Columns:
     """D and P without a model to tell. A flat array is one row, unless the other has rows."""
     if not x.ndim or not x.shape[-1]:
         raise ValueError(f"x must have shape (..., N, D) with D >= 1, got {x.shape}")

@@ -104,11 +104,11 @@ class WishartModel(Model):
 
     def _update(self, data: Data) -> tuple[Self, Array]:
         core, evidence = regression.update(self._core(), data)
-        return self._from_core(core, data.count), evidence
+        return self._from_core(core, data.total_weight), evidence
 
     def _downdate(self, data: Data) -> tuple[Self, Array]:
         core, magnified = regression.downdate(self._core(), data)
-        return self._from_core(core, -data.count), magnified
+        return self._from_core(core, -data.total_weight), magnified
 
     def _forget(self, prior: Self, kept: Array) -> Self:
         return self._from_core(regression.forget(self._core(), prior._core(), kept))

@@ -67,7 +67,8 @@ def _judge(origin: Array, basis: Array, gram: Array, error: Array | None = None)
     spent = diagonal(shares) * sums < jnp.finfo(gram.dtype).eps / 4 * matmul(shares, sums)
     spent = jnp.pad(spent, (1, 0))
     guide = jnp.where(spent[:, None] | spent[None], 0, gram)
-    strain = strains(guide, shifted_cholesky(guide)).max()
+    # Never hopeless: what no frame removes is the rounding of a large origin, and of the data too.
+    strain = jnp.minimum(strains(guide, shifted_cholesky(guide)).max(), 2)
     error = jnp.zeros_like(gram) if error is None else error
     return Pass(_frame(origin, basis), guide, strain, (gram, error))
 

@@ -90,7 +90,7 @@ def _settle_jvp(first: Callable, again: Callable, operands: tuple, tangents: tup
 
     def last_pass(moved: dict[int, Array]) -> Pass:
         now = [moved.get(i, leaf) for i, leaf in enumerate(leaves)]
-        result = again(settled.frame, *structure.unflatten(now)).result
+        result = again(settled.frame, *jax.tree.unflatten(structure, now)).result
         # Higher derivatives must follow this pass too: inside a `scan`, JAX drops custom rules.
         result = jax.tree.map(lambda a, b: a + (b - lax.stop_gradient(b)), settled.result, result)
         return settled._replace(result=result)

@@ -153,3 +153,11 @@ def test_a_bad_chunk_is_named(rng):
         jw.summarize_chunks([chunks[0], np.ones((4, 2))])
     with pytest.raises(ValueError, match="empty"):
         jw.summarize_chunks([])
+
+
+def test_a_few_offset_rows_among_padding_in_float32(rng):
+    """Their scatter is singular, and the rounding of their mean outweighs what is left of it."""
+    weights = np.arange(500) % 63 == 0
+    for _ in range(30):
+        x = (rng.normal(size=(500, 11)) + 1000 * rng.normal(size=11)).astype(np.float32)
+        assert_close(jw.summarize(x, weights=weights).scatter, 7 * np.cov(x[weights].T), 1e-5)
