@@ -18,9 +18,9 @@ from jaxwishart._conjugate.data import Data
 from jaxwishart._distributions.wishart import Wishart
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows, blend, shrinkage
-from jaxwishart._numerics.products import matmul
-from jaxwishart._numerics.special import multigamma_remainders
-from jaxwishart._numerics.triangular import log_det, solve
+from jaxwishart._numerics.products import matmul, total
+from jaxwishart._numerics.special import multigamma_remainder
+from jaxwishart._numerics.triangular import solve
 
 
 class Regression(NamedTuple):
@@ -62,13 +62,11 @@ def update(prior: Regression, data: Data) -> tuple[Regression, Array]:
     n, dim = data.total_weight, len(prior.offset)
     a, a_new = prior.df / 2, posterior.df / 2
     log_df_ratio = jnp.log1p(n / prior.df)
-    fit = -n * (log_det(grown.factor.tril / jnp.sqrt(a_new)) + dim / 2 * (1 + math.log(math.pi)))
-    conflict = a * (grown.logs - log_df_ratio).sum()
-    remainders = multigamma_remainders(a_new, dim) - multigamma_remainders(a, dim)
-    learnt = (
-        dim * (dim + 1) / 4 * log_df_ratio + remainders.sum() + dim / 2 * grown.input_logs.sum()
-    )
-    return posterior, fit - conflict - learnt
+    log_spread = total(jnp.log(grown.pivots / jnp.sqrt(a_new)))
+    fit = -n * (log_spread + dim / 2 * (1 + math.log(math.pi)))
+    conflict = a * (total(grown.logs) - dim * log_df_ratio)
+    narrowing = dim * (dim + 1) / 4 * log_df_ratio + multigamma_remainder(dim, a_new, a)
+    return posterior, fit - conflict - narrowing - dim / 2 * total(grown.input_logs)
 
 
 def downdate(posterior: Regression, data: Data) -> tuple[Regression, Array]:

@@ -32,7 +32,7 @@ from jaxwishart._base.value import Value
 from jaxwishart._distributions.matrices import factor_argument, from_factor
 from jaxwishart._numerics.deviance import deviance, deviance_between, log_ratio_and_excess
 from jaxwishart._numerics.gamma import log_unit_gamma
-from jaxwishart._numerics.special import multigamma_remainder_slope, multigamma_remainders
+from jaxwishart._numerics.special import multigamma_remainder_slope, multigamma_remainder
 from jaxwishart._numerics.triangular import diagonal, identity_like, log_det
 
 
@@ -87,7 +87,7 @@ class WishartFamily(Value, abc.ABC):
     def entropy(self) -> Array:
         """The differential entropy: `a c'(a) - c(a) + (D + 1) / 2 E[log det X]`."""
         a, dim = self.df / 2, self.dim
-        bounded = a * multigamma_remainder_slope(a, dim) - multigamma_remainders(a, dim).sum()
+        bounded = a * multigamma_remainder_slope(dim, a) - multigamma_remainder(dim, a)
         return (dim + 1) / 2 * (self.mean_log_det() + dim / 2 * (1 - jnp.log(a))) + bounded
 
     @classmethod
@@ -125,24 +125,23 @@ class WishartFamily(Value, abc.ABC):
         a, dim = self.df / 2, self.dim
         distance = deviance(self._root(factor) / jnp.sqrt(self.df))
         spread = (dim + 1) * (log_det(factor) - dim / 4 * jnp.log(a))
-        return multigamma_remainders(a, dim).sum() - spread - a * distance
+        return multigamma_remainder(dim, a) - spread - a * distance
 
     def _mean_log_det_precision(self) -> Array:
         """E[log det Lambda] = log det(df W) - c'(a)."""
         a, dim = self.df / 2, self.dim
-        slope = dim * (dim + 1) / 4 / a + multigamma_remainder_slope(a, dim)
+        slope = dim * (dim + 1) / 4 / a + multigamma_remainder_slope(dim, a)
         return -2 * log_det(self._tril / jnp.sqrt(self.df)) - slope
 
     def _kl_divergence(self, other: Self) -> Array:
         """b (tr M - log det M - D) + c(a) - c(b) - (a - b) c'(a), with M at this one's mean."""
         a, b, dim = self.df / 2, other.df / 2, self.dim
         log_ratio, excess = log_ratio_and_excess(b, a)
-        remainders = multigamma_remainders(a, dim) - multigamma_remainders(b, dim)
         return (
             b * deviance_between(self._tril, other._tril, a, b)
             + dim * (dim + 1) / 4 * (excess - log_ratio)
-            + remainders.sum()
-            - (a - b) * multigamma_remainder_slope(a, dim)
+            + multigamma_remainder(dim, a, b)
+            - (a - b) * multigamma_remainder_slope(dim, a)
         )
 
     def _where_df_exceeds(self, bound: int, moment: Array) -> Array:

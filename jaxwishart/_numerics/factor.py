@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwishart._numerics.products import matmul
-from jaxwishart._numerics.triangular import solve, solve_transposed
+from jaxwishart._numerics.products import SMALL, matmul
+from jaxwishart._numerics.triangular import invert, solve, solve_transposed
 
 
 class Rows(NamedTuple):
@@ -48,11 +48,19 @@ class Factor(NamedTuple):
 
     def whiten(self, rows: Rows) -> Array:
         """The inverse of this factor times each row, as the columns of a (P + D, M) array."""
-        if not len(self.coef):
-            return solve(self.tril, rows.values.T)
-        shift = -self.coef if rows.coef is None else rows.coef - self.coef
-        residuals = rows.values + matmul(rows.inputs, shift)
-        return jnp.vstack([solve(self.input_tril, rows.inputs.T), solve(self.tril, residuals.T)])
+        (p, dim), residuals = self.coef.shape, rows.values
+        if p:
+            shift = -self.coef if rows.coef is None else rows.coef - self.coef
+            residuals += matmul(rows.inputs, shift)
+        if p + dim > SMALL:
+            return jnp.vstack(
+                [solve(self.input_tril, rows.inputs.T), solve(self.tril, residuals.T)]
+            )
+        # Products with small inverses fuse into one loop, where stacking rows does not.
+        z = matmul(residuals, jnp.pad(invert(self.tril).T, ((0, 0), (p, 0))))
+        if p:
+            z += matmul(rows.inputs, jnp.pad(invert(self.input_tril).T, ((0, 0), (0, dim))))
+        return z.T
 
     def gram(self, rows: Rows) -> Array:
         """The Gram matrix of the whitened rows."""

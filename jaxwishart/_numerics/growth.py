@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._numerics.factor import Factor, Rows
-from jaxwishart._numerics.products import matmul
+from jaxwishart._numerics.products import matmul, total
 from jaxwishart._numerics.refine import Pass, allowed_loss, settle, strains
-from jaxwishart._numerics.triangular import cholesky, diagonal, identity_like
+from jaxwishart._numerics.triangular import cholesky, diagonal, identity_like, invert, lower_half
 
 
 class Growth(NamedTuple):
@@ -21,20 +21,58 @@ class Growth(NamedTuple):
     """
 
     factor: Factor
+    pivots: Array  # the diagonal of `factor.tril`, with a cheaper derivative
     input_logs: Array  # (P,)
     logs: Array  # (D,)
 
 
+@jax.custom_jvp
 def add_rows(base: Factor, *rows: Rows) -> Growth:
     """Factor the Gram matrix of `base` plus those of `rows`."""
     return _growth(base, settle(_pass_in_base, _pass_in_frame, base, rows))
+
+
+@add_rows.defjvp
+def _add_rows_jvp(primals: tuple, tangents: tuple) -> tuple[Growth, Growth]:
+    """Whitened by the new factor, the Gram matrix is I, and moves by `half + half.T`.
+
+    The logs need only its diagonal, so the evidence's gradient costs little more than its value.
+    """
+    (base, *rows), (d_base, *d_rows) = primals, tangents
+    last = settle(_pass_in_base, _pass_in_frame, base, tuple(rows))
+    grown, frame, (before, after, excess) = _growth(base, last), last.frame, last.result
+    inverse, p = invert(after), len(base.coef)
+
+    def whitened(part: Rows) -> Array:
+        return matmul(inverse, frame.whiten(part))
+
+    v = matmul(inverse, before)
+    d_v = jax.jvp(lambda base: whitened(base.as_rows()), (base,), (d_base,))[1]
+    # The old pivots' share of the logs is folded into the diagonal, where it would cancel.
+    net = _with_diagonal(v, -excess / diagonal(before) / diagonal(after))
+    half, d_logs = matmul(d_v, v.T), 2 * (d_v * net).sum(1)
+    for part, d_part in zip(rows, d_rows, strict=True):
+        y, d_y = jax.jvp(whitened, (part,), (d_part,))
+        weighted = part.weigh(y)
+        half, d_logs = half + matmul(d_y, weighted.T), d_logs + 2 * (d_y * weighted).sum(1)
+        if part.weights is not None:
+            d_weighted = d_part.weigh(y)
+            half, d_logs = half + matmul(d_weighted, y.T) / 2, d_logs + (d_weighted * y).sum(1)
+
+    d_factor = jax.jvp(grown.factor.times, (identity_like(half),), (lower_half(half + half.T),))[1]
+    d_pivots = grown.pivots * (d_logs[p:] / 2 + diagonal(d_base.tril) / diagonal(base.tril))
+    return grown, Growth(d_factor, d_pivots, d_logs[:p], d_logs[p:])
+
+
+def _with_diagonal(matrix: Array, entries: Array) -> Array:
+    return jnp.where(identity_like(matrix) == 1, entries[None], matrix)
 
 
 def add_to_identity(rows: Array) -> Growth:
     """Factor `I + rows.T @ rows`."""
     base = Factor.without_inputs(jnp.eye(rows.shape[1], dtype=rows.dtype))
     if not len(rows):
-        return Growth(base, base.tril[0, :0], jnp.zeros_like(base.tril[0]))
+        return Growth(base, diagonal(base.tril), base.tril[0, :0], jnp.zeros_like(base.tril[0]))
     return _growth(base, settle(_pass_as_given, _pass_in_frame, base, (Rows(rows[:, :0], rows),)))
 
 
@@ -63,11 +101,12 @@ def _growth(base: Factor, last: Pass) -> Growth:
     logs = jnp.where(slight, jnp.log1p(ratio), 2 * jnp.log(new / old))
 
     # Adding a small step to the base rounds without bias, which `frame @ after` would not.
-    step = jnp.where(identity_like(after) == 1, (excess / (old + new))[None], after - before)
+    step = _with_diagonal(after - before, excess / (old + new))
     p = len(base.coef)
     input_tril = base.input_tril + matmul(frame.input_tril, step[:p, :p])
     tril = base.tril + matmul(frame.tril, step[p:, p:])
-    return Growth(Factor(frame.moved_coef(after, input_tril), input_tril, tril), logs[:p], logs[p:])
+    factor = Factor(frame.moved_coef(after, input_tril), input_tril, tril)
+    return Growth(factor, diagonal(tril), logs[:p], logs[p:])
 
 
 def _pass_in_base(base: Factor, rows: tuple[Rows, ...]) -> Pass:
@@ -88,10 +127,10 @@ def _pass_in_frame(frame: Factor, base: Factor, rows: tuple[Rows, ...]) -> Pass:
 def _grow(frame: Factor, before: Array, base_gram: Array, added: Array) -> Pass:
     gram = base_gram + added
     after = cholesky(gram)
-    excess = diagonal(added) + jnp.tril(before * before - after * after, -1).sum(1)
+    excess = diagonal(added) + total(jnp.tril(before * before - after * after, -1))
     # A frame far from the new `coef` leaves the excess as a difference of large numbers.
     p = len(frame.coef)
-    explained = jnp.square(after[p:, :p]).sum(1)
+    explained = total(jnp.square(after[p:, :p]))
     off_centre = (explained > allowed_loss(gram.dtype) * jnp.abs(excess[p:])).any()
     strain = jnp.maximum(strains(gram, after).max(), jnp.where(off_centre, 2, 0).astype(gram.dtype))
     return Pass(frame, gram, strain, (before, after, excess))

@@ -7,8 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxwishart._numerics.batching import batch_size, sees_batch
+
 # Up to this size, elementwise code that XLA fuses beats a library call per matrix.
 SMALL = 9
+_MANY = 16  # matrices in a batch that repay the compilation of a long unrolled product
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -24,7 +27,14 @@ def matmul(a: Array, b: Array) -> Array:
         return matmul(a[None], b)[0]
     if 0 < len(b) <= SMALL and min(len(a), b.shape[1]) <= SMALL:
         return _short_product(a, b)
+    if 0 < len(b) <= 64 and max(len(a), b.shape[1]) <= SMALL:
+        return _narrow_product(a, b)
     return dot(a, b)
+
+
+def total(x: Array) -> Array:
+    """The sum over the last axis. XLA's own is slow over a short one."""
+    return _short_sum(x) if 0 < x.shape[-1] <= SMALL else x.sum(-1)
 
 
 def outer_square(a: Array) -> Array:
@@ -41,17 +51,40 @@ def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-def _short_product(a: Array, b: Array) -> Array:
-    return functools.reduce(operator.add, (a[:, k, None] * b[None, k] for k in range(len(b))))
+def _short_sum(x: Array) -> Array:
+    return functools.reduce(operator.add, jnp.unstack(x, axis=-1))
 
 
-def _summed_product(a: Array, b: Array) -> Array:
-    """The form whose transpose is one operation, where unrolled code gives one per term."""
-    if max(*a.shape, *b.shape) > SMALL:
-        return dot(a, b)
-    return (a[:, :, None] * b[None]).sum(1)
+_short_sum.defjvps(lambda dx, _, x: dx.sum(-1))
 
 
-_short_product.defjvps(
-    lambda da, _, a, b: _summed_product(da, b), lambda db, _, a, b: _summed_product(a, db)
-)
+def _unrolled(a: Array, b: Array) -> Array:
+    terms = (a[..., :, k, None] * b[..., None, k, :] for k in range(b.shape[-2]))
+    return functools.reduce(operator.add, terms)
+
+
+_short_product = jax.custom_jvp(_unrolled)
+
+
+@jax.custom_jvp
+def _narrow_product(a: Array, b: Array) -> Array:
+    return _unrolled_in_a_batch(a, b)
+
+
+@sees_batch
+def _unrolled_in_a_batch(a: Array, b: Array) -> Array:
+    return _unrolled(a, b) if max(batch_size(a, 2), batch_size(b, 2)) >= _MANY else dot(a, b)
+
+
+def _tangent_product(tangent: Array, b: Array) -> Array:
+    """`tangent @ b`, column by column: reverse mode transposes that into unrolled code."""
+    if not 0 < b.shape[1] <= SMALL:
+        return dot(tangent, b)
+    return jnp.stack([(tangent * b[None, :, j]).sum(1) for j in range(b.shape[1])], 1)
+
+
+for _product in (_short_product, _narrow_product):
+    _product.defjvps(
+        lambda da, _, a, b: _tangent_product(da, b),
+        lambda db, _, a, b: _tangent_product(db.T, a.T).T,
+    )

@@ -20,8 +20,8 @@ from jax import Array, lax
 from jaxwishart._base.checks import poison
 from jaxwishart._numerics.batching import varying_like
 from jaxwishart._numerics.factor import Factor, Rows
-from jaxwishart._numerics.products import matmul, outer_square
-from jaxwishart._numerics.triangular import cholesky, diagonal, solve
+from jaxwishart._numerics.products import SMALL, matmul, outer_square, total
+from jaxwishart._numerics.triangular import cholesky, diagonal, invert, solve
 
 _MAX_PASSES = 8
 _HOPELESS = 200  # a strain that is still above this leaves too few digits to report
@@ -40,15 +40,17 @@ class Pass(NamedTuple):
 def strains(gram: Array, tril: Array) -> Array:
     """How much rounding in `gram` is magnified in each pivot of its factor, over what we allow.
 
-    That is `sum_k inv(tril)[i, k]**2 * gram[k, k]`. Fixed random probes estimate it in O(D^2).
+    That is `sum_k inv(tril)[i, k]**2 * gram[k, k]`. For a large matrix, fixed random probes
+    estimate it in O(D^2).
     """
     size = len(gram)
-    probes = np.eye(size)
-    if size > _PROBES:
-        probes = np.random.default_rng(0).normal(size=(size, _PROBES)) / np.sqrt(_PROBES)
     spread = jnp.sqrt(jnp.abs(diagonal(gram)))
-    estimate = jnp.square(solve(tril, spread[:, None] * probes.astype(gram.dtype))).sum(1)
-    magnification = jnp.maximum(estimate, jnp.square(spread / diagonal(tril)))
+    if size <= SMALL:
+        magnification = total(jnp.square(invert(tril) * spread[None]))
+    else:
+        probes = np.random.default_rng(0).normal(size=(size, _PROBES)) / np.sqrt(_PROBES)
+        estimate = total(jnp.square(solve(tril, spread[:, None] * probes.astype(gram.dtype))))
+        magnification = jnp.maximum(estimate, jnp.square(spread / diagonal(tril)))
     return jnp.where(jnp.isnan(magnification), jnp.inf, magnification) / allowed_loss(gram.dtype)
 
 

@@ -3,12 +3,15 @@
 Each is a smooth expression, so automatic derivatives are as accurate as the values.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jaxwishart._numerics.batching import sees_batch
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -82,18 +85,44 @@ def log_gamma_ratio(a: Array, h: Array | float) -> Array:
     return _beyond_stirling(a, h) - _stirling_error(a)
 
 
-def multigamma_remainders(a: Array, dim: int) -> Array:
-    """D terms that stay bounded as `a` grows. Their sum is r(a) in
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def multigamma_remainder(dim: int, a: Array, less: Array | None = None) -> Array:
+    """r(a), or r(a) - r(less) term by term. It stays bounded as `a` grows, and is defined by
 
     log Gamma_D(a) = D a (log a - 1) - D (D + 1) / 4 log a - r(a).
     """
-    h = -jnp.arange(dim, dtype=a.dtype) / 2
-    return h * math.log(math.pi) - LOG_2PI / 2 - _beyond_stirling(a, h)
+    return sees_batch(functools.partial(_remainder, dim))(a, less)
 
 
-def multigamma_remainder_slope(a: Array, dim: int) -> Array:
+@multigamma_remainder.defjvp
+def _multigamma_remainder_jvp(dim: int, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (a, less), (d_a, d_less) = primals, tangents
+    tangent = multigamma_remainder_slope(dim, a) * d_a
+    if less is not None:
+        tangent -= multigamma_remainder_slope(dim, less) * d_less
+    return multigamma_remainder(dim, a, less), tangent
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def multigamma_remainder_slope(dim: int, a: Array) -> Array:
     """The derivative r'(a)."""
-    return jax.jvp(lambda a: multigamma_remainders(a, dim).sum(), (a,), (jnp.ones_like(a),))[1]
+    return sees_batch(functools.partial(_remainder_slope, dim))(a)
+
+
+@multigamma_remainder_slope.defjvp
+def _multigamma_remainder_slope_jvp(dim: int, primals: tuple, tangents: tuple) -> tuple:
+    return jax.jvp(functools.partial(_remainder_slope, dim), primals, tangents)
+
+
+def _remainder(dim: int, a: Array, less: Array | None = None) -> Array:
+    """The D terms lie along the first axis, so that a batch fills the vector lanes."""
+    h = -jnp.arange(dim, dtype=a.dtype).reshape((dim,) + (1,) * a.ndim) / 2
+    rest = h * math.log(math.pi) - LOG_2PI / 2 if less is None else _beyond_stirling(less[None], h)
+    return (rest - _beyond_stirling(a[None], h)).sum(0)
+
+
+def _remainder_slope(dim: int, a: Array) -> Array:
+    return jax.jvp(functools.partial(_remainder, dim), (a,), (jnp.ones_like(a),))[1]
 
 
 def _expm1_over(x: Array) -> Array:

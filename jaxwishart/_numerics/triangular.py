@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxwishart._numerics.batching import batch_size, one_at_a_time, sees_batch
-from jaxwishart._numerics.products import SMALL, dot, matmul
+from jaxwishart._numerics.products import SMALL, dot, matmul, total
 
 
 def diagonal(matrix: Array) -> Array:
@@ -23,7 +23,7 @@ def identity_like(matrix: Array) -> Array:
 
 def log_det(tril: Array) -> Array:
     """The log determinant of the factor itself: half that of `tril @ tril.T`."""
-    return jnp.log(diagonal(tril)).sum()
+    return total(jnp.log(diagonal(tril)))
 
 
 def resolves(tril: Array) -> Array:
@@ -41,14 +41,13 @@ def cholesky(matrix: Array) -> Array:
 @cholesky.defjvp
 def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     tril = cholesky(*primals)
-    return tril, cholesky_tangent(tril, *tangents)
-
-
-def cholesky_tangent(tril: Array, tangent: Array) -> Array:
-    """How the factor moves when its matrix moves by the symmetric `tangent`."""
     inverse = invert(tril)
-    whitened = matmul(matmul(inverse, tangent), inverse.T)
-    return matmul(tril, jnp.tril(whitened) * (1 - identity_like(tril) / 2))
+    return tril, matmul(tril, lower_half(matmul(matmul(inverse, *tangents), inverse.T)))
+
+
+def lower_half(symmetric: Array) -> Array:
+    """The lower triangular H with `H + H.T == symmetric`: how the identity's factor moves."""
+    return jnp.tril(symmetric) * (1 - identity_like(symmetric) / 2)
 
 
 def upper_cholesky(matrix: Array) -> Array:
