@@ -70,19 +70,26 @@ def _map(
     own: list[Shape],
     chunk_bytes: int | None,
 ) -> Any:
-    """One `vmap` per batch axis, over just the leaves that have it."""
+    """One `vmap` per batch axis, over just the leaves that have it. Axes of length 1 need none."""
     batch = np.broadcast_shapes(*own)
     padded = [(1,) * (len(batch) - len(shape)) + shape for shape in own]
     cores = [leaf.shape[len(shape) :] for leaf, shape in zip(leaves, own, strict=True)]
     for axis in reversed(range(len(batch))):
         along = [shape[axis] == batch[axis] for shape in padded]
         total_bytes = 8 * max(map(math.prod, cores)) * math.prod(batch)
-        if chunk_bytes and total_bytes > chunk_bytes and axis == np.argmax(batch):
+        if (
+            chunk_bytes
+            and total_bytes > chunk_bytes
+            and axis == np.argmax(batch)
+            and batch[axis] > 1
+        ):
             function = _in_chunks(function, along, max(1, batch[axis] * chunk_bytes // total_bytes))
-        else:
+        elif batch[axis] != 1:
             function = jax.vmap(function, tuple(0 if on else None for on in along))
-    kept = [tuple(n for n, b in zip(shape, batch, strict=True) if n == b) for shape in padded]
-    return function(*(x.reshape(k + c) for x, k, c in zip(leaves, kept, cores, strict=True)))
+    kept = [tuple(n for n, b in zip(shape, batch, strict=True) if n == b != 1) for shape in padded]
+    result = function(*(x.reshape(k + c) for x, k, c in zip(leaves, kept, cores, strict=True)))
+    single = [axis for axis, size in enumerate(batch) if size == 1]
+    return jax.tree.map(lambda leaf: jax.lax.expand_dims(leaf, single), result)
 
 
 def _in_automatic_mesh(

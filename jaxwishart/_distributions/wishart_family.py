@@ -32,7 +32,7 @@ from jaxwishart._base.value import Value
 from jaxwishart._distributions.matrices import factor_argument, from_factor
 from jaxwishart._numerics.deviance import deviance, deviance_between, log_ratio_and_excess
 from jaxwishart._numerics.gamma import log_unit_gamma
-from jaxwishart._numerics.special import multigamma_remainder_slope, multigamma_remainder
+from jaxwishart._numerics.special import multigamma_remainder, multigamma_remainder_slope
 from jaxwishart._numerics.triangular import diagonal, identity_like, log_det
 
 
@@ -170,7 +170,7 @@ def _bartlett(key: Array, df: Array, dim: int) -> Array:
     counts = df[..., None] - jnp.expand_dims(jnp.arange(dim, dtype=df.dtype), lead)
     chi = jnp.sqrt(counts) * jnp.exp(log_unit_gamma(chi_key, counts / 2) / 2)
     below = dim * (dim - 1) // 2
-    normals = jax.random.normal(normal_key, (*df.shape, below), df.dtype)
+    normals = jax.random.normal(normal_key, (df.size * below,), df.dtype).reshape(*df.shape, below)
     entries = jnp.concatenate([jnp.zeros_like(chi[..., :1]), chi, normals], -1)
     source = np.diag(1 + np.arange(dim))
     source[np.tril_indices(dim, -1)] = 1 + dim + np.arange(below)

@@ -2,17 +2,21 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
+from jaxwishart._base.broadcast import batched
 from jaxwishart._numerics.batching import device_count, sees_batch
 from jaxwishart._numerics.products import dot, two_sum
 
 _BLOCK_BYTES = 2**21
-_NARROW = 12  # up to this many columns, the product is faster with the rows as the last axis
+_LONGEST_SUM = 2**14  # terms in one uncompensated sum
+_LANES = 31  # and a 32nd for the ones
+_WIDE = 256  # from this many columns, it pays to skip a quarter of a symmetric product
 
 Columns = tuple[Array, ...]  # arrays (N, *) that stand side by side, without being copied together
 
@@ -72,63 +76,89 @@ def _moment_matrix_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 @sees_batch
 def _moments(columns: Columns, weights: Array | None, origin: Array, whiten: Array) -> Array:
     """Rows are (..., devices, N, *) here, and `whiten` has one axis more than `origin` or none."""
-    rotates = whiten.ndim > origin.ndim
-    origin = origin[..., None, None, :]
-    whiten = whiten[..., None, :, :] if rotates else whiten[..., None, None, :]
-    shapes = [x.shape[:-2] for x in (*columns, origin, whiten)]
+    origin, whiten = origin[..., None, :], jnp.expand_dims(whiten, origin.ndim - 1)
+    shapes = [origin.shape[:-1], *(c.shape[:-2] for c in columns)]
     batch = jnp.broadcast_shapes(*shapes, *([] if weights is None else [weights.shape[:-1]]))
-    rows, width = columns[0].shape[-2], origin.shape[-1] + 1
+    rows, width = columns[0].shape[-2], origin.shape[-1]
+    if not rows * math.prod(batch):
+        return jnp.zeros((*batch[:-1], width + 1, width + 1), origin.dtype)
 
-    def block(start: Array | int, size: int, done: Array | int, pieces: int = 1) -> Array:
-        """The moments of `size` rows from `start`, leaving out those before `done`."""
-        parts = [lax.dynamic_slice_in_dim(c, start, size, -2 % c.ndim) for c in columns]
-        lead = jnp.broadcast_shapes(*(part.shape[:-1] for part in parts))
-        z = jnp.concatenate([jnp.broadcast_to(p, lead + p.shape[-1:]) for p in parts], -1) - origin
-        z = dot(z, whiten.mT) if rotates else z * whiten
-        z = jnp.pad(z, [(0, 0)] * (z.ndim - 1) + [(1, 0)], constant_values=1)
-        live = jnp.expand_dims(start + jnp.arange(size) >= done, range(z.ndim - 2))
-        if weights is None:
-            z = weighted = jnp.where(live[..., None], z, 0)
-        else:
-            w = lax.dynamic_slice_in_dim(weights, start, size, weights.ndim - 1)
-            z = jnp.where((live & (w != 0))[..., None], z, 0)
-            weighted = z * jnp.where(w < 0, jnp.nan, w)[..., None]
-        z, weighted = (x.reshape(*batch, pieces, size // pieces, width) for x in (z, weighted))
-        return _cross_product(z, None if weights is None else weighted).sum(-3)
+    def block(start: Array | int, size: int, pieces: int = 1) -> Array:
+        def cut(array: Array, axis: int) -> Array:
+            part = lax.dynamic_slice_in_dim(array, start, size, axis)
+            return part.reshape(*part.shape[:axis], pieces, size // pieces, *part.shape[axis + 1 :])
 
-    def in_sequence() -> Array:
-        """Blocks that fit the cache, with a compensated sum. The last one overlaps."""
-        fits = _BLOCK_BYTES // (width * origin.dtype.itemsize * math.prod(batch))
-        blocks = -(-rows // min(max(fits, 4 * width, 64), 8192))
-        size = -(-rows // blocks)
-        if blocks == 1:
-            return block(0, rows, 0)
+        axis = len(batch)
+        parts, w = jax.tree.map(lambda array: cut(array, axis), (columns, weights))
+        frame = jnp.expand_dims(origin, axis), jnp.expand_dims(whiten, axis)
+        kernel = _rotated_block if whiten.ndim > origin.ndim else _scaled_block
+        return kernel(parts, w, *frame).sum(axis)
 
+    def in_sequence(size: int) -> Array:
         def add(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            start = jnp.minimum(i * size, rows - size)
-            total, error = two_sum(sums[0], block(start, size, i * size))
+            total, error = two_sum(sums[0], block(i * size, size))
             return total, sums[1] + error
 
-        zero = jnp.zeros_like(block(0, size, 0))
-        total, error = lax.fori_loop(0, blocks, add, (zero, zero))
+        zero = jnp.zeros_like(block(0, size))
+        total, error = lax.fori_loop(0, rows // size, add, (zero, zero))
         return total + error
 
-    def at_once() -> Array:
-        """Short sums side by side keep an accelerator busy, and round less than one long sum."""
-        size = min(rows, max(1024, 16 * width))
-        whole = rows // size * size
-        total = block(0, whole, 0, rows // size)
-        return total + block(whole, rows - whole, 0) if rows > whole else total
+    def at_once(size: int) -> Array:
+        return block(0, rows // size * size, pieces=rows // size)
 
-    if not rows * math.prod(batch):
-        return jnp.zeros((*batch[:-1], width, width), origin.dtype)
-    return lax.platform_dependent(cpu=in_sequence, default=at_once).sum(-3)
+    def in_blocks(method: Callable[[int], Array], longest: int) -> Array:
+        if rows <= min(longest, 1024):
+            return block(0, rows)
+        size = rows // -(-rows // longest) // fold * fold
+        rest = rows % size
+        return method(size) + block(rows - rest, rest) if rest else method(size)
+
+    # A CPU wants blocks that fit its cache. Short sums side by side keep an accelerator busy.
+    fold = _fold(width)
+    fits = _BLOCK_BYTES // (width * origin.dtype.itemsize * math.prod(batch))
+    return lax.platform_dependent(
+        cpu=lambda: in_blocks(in_sequence, min(max(fits, 8 * width, 64), _LONGEST_SUM * fold)),
+        default=lambda: in_blocks(at_once, max(1024 * fold, 16 * width)),
+    ).sum(-3)
 
 
-def _cross_product(z: Array, weighted: Array | None) -> Array:
-    """`weighted.T @ z`, or `z.T @ z` without weights."""
-    if z.shape[-1] <= _NARROW:
-        # The barrier keeps XLA from folding the transposes back into the product.
-        a, b = lax.optimization_barrier((z.mT, None if weighted is None else weighted.mT))
-        return dot(a if b is None else b, a.mT)
-    return dot((z if weighted is None else weighted).mT, z)
+def _fold(width: int) -> int:
+    """How many narrow rows are laid end to end, to fill the matrix kernel's lanes."""
+    return max(_LANES // width, 1)
+
+
+def _block_moments(parts: Columns, weights: Array | None, origin: Array, whiten: Array) -> Array:
+    """The moments of one block of rows. A column of ones yields the sums within the product."""
+    z = jnp.concatenate(parts, 1)
+    rows, width = z.shape
+    fold = _fold(width) if rows % _fold(width) == 0 else 1
+    if whiten.ndim == 2:
+        z = dot(z - origin[None], whiten.T).reshape(-1, fold * width)
+    else:
+        z = (z.reshape(-1, fold * width) - jnp.tile(origin, (1, fold))) * jnp.tile(
+            whiten, (1, fold)
+        )
+    padded = jnp.pad(z, ((0, 0), (0, 1)), constant_values=1)
+    if weights is None:
+        count, sums = jnp.full(1, rows, z.dtype), _symmetric_product(padded)[:-1]
+    else:
+        each = jnp.repeat(weights[:, None], width, 1).reshape(z.shape)
+        padded = jnp.where(jnp.pad(each, ((0, 0), (0, 1)), constant_values=1) == 0, 0, padded)
+        sums = dot((jnp.where(each == 0, 0, z) * each).T, padded)
+        count = jnp.where(weights < 0, jnp.nan, weights).sum(keepdims=True)
+    own = [slice(k * width, (k + 1) * width) for k in range(fold)]
+    lower = functools.reduce(jnp.add, (jnp.hstack([sums[k, -1:], sums[k, k]]) for k in own))
+    return jnp.vstack([jnp.concatenate([count, lower[:, 0]]), lower])
+
+
+def _symmetric_product(z: Array) -> Array:
+    """`z.T @ z`."""
+    if z.shape[1] < _WIDE:
+        return dot(z.T, z)
+    half = z.shape[1] // 32 * 16
+    corner, lower = dot(z[:, :half].T, z[:, :half]), dot(z[:, half:].T, z)
+    return jnp.vstack([jnp.hstack([corner, lower[:, :half].T]), lower])
+
+
+_scaled_block = batched(2, 1, 1, 1)(_block_moments)
+_rotated_block = batched(2, 1, 1, 2)(_block_moments)

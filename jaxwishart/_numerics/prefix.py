@@ -6,16 +6,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxwishart._base.checks import all_finite
 from jaxwishart._numerics.batching import any_in_batch, varying_like
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows, blend
-from jaxwishart._numerics.products import SMALL, dot
-from jaxwishart._numerics.refine import strains
+from jaxwishart._numerics.products import SMALL, dot, total
+from jaxwishart._numerics.refine import allowed_loss
 from jaxwishart._numerics.special import decay
 from jaxwishart._numerics.surprise import Surprise, among_rows
-from jaxwishart._numerics.triangular import cholesky, diagonal, log_det, solve
+from jaxwishart._numerics.triangular import cholesky, diagonal, log_det
 
-_SCORE_STRAIN = 4  # a score feeds no later step, so it may lose a little more than an update
+_SCORE_LOSS = 4  # a score feeds no later step, so it may lose a little more than an update
 
 
 def running(
@@ -25,8 +26,8 @@ def running(
     count, width = len(rows.values), sum(prior.coef.shape)
     if not count:
         return start, Surprise(*[rows.values[:, 0]] * 3)
-    by_lemma = discount is None and width > SMALL
-    size = min(count, 128 if width <= SMALL else 64 if by_lemma or width <= 32 else 32)
+    by_lemma = discount is None and width >= SMALL
+    size = min(count, 128 if width < SMALL else 64 if by_lemma or width <= 32 else 32)
     # A gradient stores one factor per group of blocks, which keeps its memory at O(N D).
     group = min(-(-width // size), -(-count // size))
     padding = -count % (size * group)
@@ -107,12 +108,16 @@ def _side_by_side(
     grams = held + dot(weights, products).reshape(size, width, width)
 
     def score(gram: Array, z: Array) -> tuple[Surprise, Array]:
-        tril = cholesky(gram)
-        growth = jnp.log(diagonal(tril)[len(factor.coef) :]).sum()
-        return _surprise(factor, solve(tril, z), growth), strains(gram, tril).max()
+        # Bordered by z, the matrix has the whitened z in its factor's last row: no solve is needed.
+        border = jnp.pad(z, (0, 1), constant_values=jnp.finfo(z.dtype).max ** 0.5)
+        tril = cholesky(jnp.vstack([jnp.hstack([gram, z[:, None]]), border]))
+        pivots = diagonal(tril)[:-1]
+        growth = total(jnp.log(pivots[len(factor.coef) :]))
+        return _surprise(factor, tril[-1, :-1], growth), diagonal(gram) / jnp.square(pivots)
 
-    surprise, strain = jax.vmap(score)(grams, z)
-    return surprise, any_in_batch((strain > _SCORE_STRAIN).any() & jnp.isfinite(z).all())
+    surprise, loss = jax.vmap(score)(grams, z)
+    accurate = (loss < _SCORE_LOSS * allowed_loss(z.dtype)).all() & all_finite(surprise)
+    return surprise, any_in_batch(~accurate & all_finite(z))
 
 
 def _in_turn(prior: Factor, factor: Factor, rows: Rows, discount: Array | None) -> Surprise:
@@ -125,5 +130,5 @@ def _in_turn(prior: Factor, factor: Factor, rows: Rows, discount: Array | None) 
 
 def _surprise(factor: Factor, whitened: Array, growth: Array | float) -> Surprise:
     p = len(factor.coef)
-    h, q = jnp.square(whitened[:p]).sum(), jnp.square(whitened[p:]).sum()
+    h, q = total(jnp.square(whitened[:p])), total(jnp.square(whitened[p:]))
     return Surprise(log_det(factor.tril) + growth, jnp.log1p(h), jnp.log1p(q / (1 + h)))
