@@ -29,7 +29,11 @@ def rng():
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _release_compiled_code():
-    """Each compiled program holds memory maps, of which a process may have only so many."""
+def _compilation(request):
+    """Compiling takes most of the time, so only files marked `optimized` pay for fast code."""
+    jax.config.update(
+        "jax_disable_most_optimizations", not request.node.get_closest_marker("optimized")
+    )
     yield
+    # Each compiled program holds memory maps, of which a process may have only so many.
     jax.clear_caches()

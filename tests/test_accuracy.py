@@ -1,10 +1,15 @@
 """Every row of the accuracy table, against mpmath. float32 runs with x64 off."""
 
 import jax
+import numpy as np
 import pytest
 
-from experiments.accuracy import posteriors
+import jaxwishart as jw
+from experiments.accuracy import posteriors, reference
+from experiments.accuracy.problems import Problem, covariance, draw
 from experiments.accuracy.targets import TARGETS
+
+pytestmark = pytest.mark.optimized
 
 CASES = [
     pytest.param(target, subject, id=f"{target.errors.__name__}-{subject}")
@@ -21,3 +26,18 @@ def test_target(target, subject, dtype):
     if target.errors is posteriors.merged_rows and not in_full:
         options = {"rows": 10**5}
     assert target.worst(subject, dtype, **options) <= getattr(target, dtype.name)
+
+
+@pytest.mark.parametrize(("rows", "df"), [(10**6, 6.0), (60, 1e8)])
+def test_the_evidences_gradient_in_float32(rng, rows, df):
+    """Many rows, or a strong prior, make the gradient a small difference of large terms."""
+    x, scale = draw(rng, rows, 4), df * covariance(rng, 4)
+    problem = Problem("NormalWishart", np.dtype("float32"), x, df, scale)
+    prior = problem.prior
+    gradient = jax.grad(jw.log_marginal_likelihood)(prior, problem.x).precision.inverse_scale_tril
+    exact, tril = problem.exact(), reference.matrix(prior.precision.inverse_scale_tril)
+    inverses = (
+        reference.inverse(m) for m in (reference.matrix(problem.inverse_scale), exact.inverse_scale)
+    )
+    expected = np.tril(reference.to_numpy((df * next(inverses) - exact.df * next(inverses)) * tril))
+    np.testing.assert_allclose(gradient, expected, atol=1e-5 * np.abs(expected).max())

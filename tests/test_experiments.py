@@ -11,6 +11,8 @@ from scipy import stats
 
 from experiments import changepoints, classifier, common, demo, mixture, risk, textbook, var
 
+pytestmark = pytest.mark.optimized
+
 
 @pytest.fixture(autouse=True)
 def _figures_in_a_scratch_folder(tmp_path, monkeypatch):

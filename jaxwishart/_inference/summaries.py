@@ -24,8 +24,8 @@ def summarize(
     Examples:
         >>> import jaxwishart as jw
         >>> both = jw.merge(jw.summarize([[1.0, 2.0], [3.0, 4.0]]), jw.summarize([[5.0, 9.0]]))
-        >>> print(both.count, both.mean.round(3))
-        3.0 [3. 5.]
+        >>> print(f"{both.count:.0f} rows, mean ({both.mean[0]:.1f}, {both.mean[1]:.1f})")
+        3 rows, mean (3.0, 5.0)
     """
     x, inputs, weights = as_observations(x, inputs, weights)
     return x if isinstance(x, Summary) else summary_of(x, inputs, weights)

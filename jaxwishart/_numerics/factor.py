@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwishart._numerics.products import SMALL, matmul
+from jaxwishart._numerics.products import SMALL, matmul, narrow_matmul
 from jaxwishart._numerics.triangular import invert, solve, solve_transposed
 
 
@@ -65,7 +65,7 @@ class Factor(NamedTuple):
     def gram(self, rows: Rows) -> Array:
         """The Gram matrix of the whitened rows."""
         z = self.whiten(rows)
-        return matmul(rows.weigh(z), z.T)
+        return narrow_matmul(rows.weigh(z), z.T)
 
     def as_rows(self, weight: Array | None = None) -> Rows:
         """P + D rows that have this factor's Gram matrix, times `weight`."""

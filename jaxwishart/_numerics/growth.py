@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._numerics.factor import Factor, Rows
-from jaxwishart._numerics.products import matmul, total
+from jaxwishart._numerics.products import matmul, tangent_matmul, total
 from jaxwishart._numerics.refine import Pass, allowed_loss, settle, strains
 from jaxwishart._numerics.triangular import cholesky, diagonal, identity_like, invert, lower_half
 
@@ -48,19 +48,20 @@ def _add_rows_jvp(primals: tuple, tangents: tuple) -> tuple[Growth, Growth]:
 
     v = matmul(inverse, before)
     d_v = jax.jvp(lambda base: whitened(base.as_rows()), (base,), (d_base,))[1]
-    # The old pivots' share of the logs is folded into the diagonal, where it would cancel.
-    net = _with_diagonal(v, -excess / diagonal(before) / diagonal(after))
-    half, d_logs = matmul(d_v, v.T), 2 * (d_v * net).sum(1)
+    half, by_rows = tangent_matmul(d_v, v.T), jnp.zeros_like(excess)
     for part, d_part in zip(rows, d_rows, strict=True):
         y, d_y = jax.jvp(whitened, (part,), (d_part,))
-        weighted = part.weigh(y)
-        half, d_logs = half + matmul(d_y, weighted.T), d_logs + 2 * (d_y * weighted).sum(1)
-        if part.weights is not None:
-            d_weighted = d_part.weigh(y)
-            half, d_logs = half + matmul(d_weighted, y.T) / 2, d_logs + (d_weighted * y).sum(1)
+        pairs = [(d_y, part.weigh(y))] + (
+            [] if part.weights is None else [(d_part.weigh(y) / 2, y)]
+        )
+        for moved, fixed in pairs:
+            half, by_rows = half + tangent_matmul(moved, fixed.T), by_rows + (moved * fixed).sum(1)
 
     d_factor = jax.jvp(grown.factor.times, (identity_like(half),), (lower_half(half + half.T),))[1]
-    d_pivots = grown.pivots * (d_logs[p:] / 2 + diagonal(d_base.tril) / diagonal(base.tril))
+    d_pivots = grown.pivots * (by_rows + (d_v * v).sum(1))[p:]
+    # The old pivots' share of the logs is folded into the diagonal, where it would cancel.
+    net = _with_diagonal(v, -excess / diagonal(before) / diagonal(after))
+    d_logs = 2 * (by_rows + (d_v * net).sum(1))
     return grown, Growth(d_factor, d_pivots, d_logs[:p], d_logs[p:])
 
 

@@ -27,9 +27,13 @@ def matmul(a: Array, b: Array) -> Array:
         return matmul(a[None], b)[0]
     if 0 < len(b) <= SMALL and min(len(a), b.shape[1]) <= SMALL:
         return _short_product(a, b)
-    if 0 < len(b) <= 64 and max(len(a), b.shape[1]) <= SMALL:
-        return _narrow_product(a, b)
     return dot(a, b)
+
+
+def narrow_matmul(a: Array, b: Array) -> Array:
+    """`matmul`, faster in a batch when a small result has long sums. Not for use on tangents."""
+    narrow = SMALL < len(b) <= 64 and max(len(a), b.shape[1]) <= SMALL
+    return _narrow_product(a, b) if narrow else matmul(a, b)
 
 
 def total(x: Array) -> Array:
@@ -76,7 +80,7 @@ def _unrolled_in_a_batch(a: Array, b: Array) -> Array:
     return _unrolled(a, b) if max(batch_size(a, 2), batch_size(b, 2)) >= _MANY else dot(a, b)
 
 
-def _tangent_product(tangent: Array, b: Array) -> Array:
+def tangent_matmul(tangent: Array, b: Array) -> Array:
     """`tangent @ b`, column by column: reverse mode transposes that into unrolled code."""
     if not 0 < b.shape[1] <= SMALL:
         return dot(tangent, b)
@@ -85,6 +89,6 @@ def _tangent_product(tangent: Array, b: Array) -> Array:
 
 for _product in (_short_product, _narrow_product):
     _product.defjvps(
-        lambda da, _, a, b: _tangent_product(da, b),
-        lambda db, _, a, b: _tangent_product(db.T, a.T).T,
+        lambda da, _, a, b: tangent_matmul(da, b),
+        lambda db, _, a, b: tangent_matmul(db.T, a.T).T,
     )

@@ -157,3 +157,12 @@ def test_the_hessian_is_the_same_in_every_mode(rng):
     gradient = jax.grad(jw.log_marginal_likelihood)(prior, x)
     assert "KnownMean" in repr(gradient)
     assert not jnp.triu(gradient.precision.inverse_scale_tril, 1).any()
+
+
+def test_gradients_through_a_batch_of_posteriors(rng):
+    prior, x, _ = case("KnownMean", rng, rows=16 * 12)
+    gradient = jax.grad(lambda x: jw.update(prior, x).precision.inverse_scale.sum())(
+        x.reshape(16, 12, 3)
+    )
+    expected = 2 * (x - np.asarray(prior.mean)).sum(1, keepdims=True) * np.ones(3)
+    assert_close(gradient.reshape(x.shape), expected)

@@ -10,6 +10,8 @@ import pytest
 import jaxwishart as jw
 from tests.support import case, take
 
+pytestmark = pytest.mark.optimized
+
 KEY = jax.random.key(0)
 
 

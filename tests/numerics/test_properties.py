@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 import jaxwishart as jw
 from experiments.accuracy.problems import Problem, covariance, draw
 
+pytestmark = pytest.mark.optimized
+
 EXAMPLES = int(os.environ.get("JAXWISHART_EXAMPLES", 60))
 LONG = EXAMPLES > 1000
 # Each shape compiles, so there are few. Weights of 0 vary the number of rows within them.

@@ -12,6 +12,8 @@ from jaxwishart.tuning import tune
 from tests.tuning import reference
 from tests.tuning.reference import COVARIANCE, DIM, ROOT, evidence, maximize, simulate
 
+pytestmark = pytest.mark.optimized
+
 GROUPS, ROWS = 2000, 20
 FREE = (None, None)
 
