@@ -59,7 +59,7 @@ def once(call):
 
 def median_seconds(call, budget=0.25):
     """After a pause, since each library's idle threads spin for a moment."""
-    time.sleep(0.1)
+    time.sleep(0.2)
     times = []
     while len(times) < 3 or (sum(times) < budget and len(times) < 2000):
         times.append(once(call)[0])
@@ -70,13 +70,13 @@ def median_seconds(call, budget=0.25):
 
 def run(contest):
     first, answer = once(contest.ours)
-    peers = {}
+    seconds, peers = median_seconds(contest.ours), {}
     for name, peer in contest.peers.items():
         theirs = once(peer)[1]
         if contest.agree:
             contest.agree(answer, theirs)
         peers[name] = median_seconds(peer)
-    seconds, peer = median_seconds(contest.ours), min(peers, key=peers.get)
+    peer = min(peers, key=peers.get)
     memory = jax.jit(contest.ours.func).lower(*contest.ours.args).compile().memory_analysis()
     return Result(
         contest.work,

@@ -84,29 +84,31 @@ def _solve_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> t
     return result, matmul(invert(tril), d_b - matmul(jnp.tril(d_tril), result))
 
 
-def _unrolls(*matrices: Array) -> bool:
+def _is_elementwise(*matrices: Array) -> bool:
     """For a single matrix, a library call is as fast and compiles sooner."""
     return matrices[0].shape[-1] <= SMALL and any(batch_size(m, 2) > 1 for m in matrices)
 
 
 @sees_batch
 def _cholesky(matrix: Array) -> Array:
-    if not _unrolls(matrix):
+    if not _is_elementwise(matrix):
         return one_at_a_time(functools.partial(lax.linalg.cholesky, symmetrize_input=False), matrix)
-    row = lax.broadcasted_iota(jnp.int32, matrix.shape[:-1], matrix.ndim - 2)
-    columns: list[Array] = []
-    for j in range(matrix.shape[-1]):
-        column = matrix[..., j]
-        for earlier in columns:
-            column -= earlier * earlier[..., j, None]
-        columns.append(jnp.where(row >= j, column, 0) / jnp.sqrt(column[..., j, None]))
-    return jnp.stack(columns, -1)
+    dim = matrix.shape[-1]
+    row = jnp.arange(dim)[:, None]
+
+    def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
+        column = jnp.where(row >= j, rest[j], 0) / jnp.sqrt(rest[j, j][None])
+        return rest - column[:, None] * column[None], column
+
+    # Transposed, the batch is the last axis and fills the vector lanes.
+    _, columns = lax.scan(eliminate, matrix.reshape(-1, dim, dim).T, jnp.arange(dim))
+    return columns.T.reshape(matrix.shape)
 
 
 def solve_batch(tril: Array, b: Array) -> Array:
     """`inv(tril) @ b` over leading axes of equal number, with no derivative rule."""
     dim, columns = b.shape[-2:]
-    if _unrolls(tril, b):
+    if _is_elementwise(tril, b):
         rows: list[Array] = []
         for i in range(dim):
             row = b[..., i, :]
