@@ -169,9 +169,11 @@ def _bartlett(key: Array, df: Array, dim: int) -> Array:
     lead = range(df.ndim)
     counts = df[..., None] - jnp.expand_dims(jnp.arange(dim, dtype=df.dtype), lead)
     chi = jnp.sqrt(counts) * jnp.exp(log_unit_gamma(chi_key, counts / 2) / 2)
-    below = dim * (dim - 1) // 2
-    normals = jax.random.normal(normal_key, (df.size * below,), df.dtype).reshape(*df.shape, below)
-    entries = jnp.concatenate([jnp.zeros_like(chi[..., :1]), chi, normals], -1)
-    source = np.diag(1 + np.arange(dim))
-    source[np.tril_indices(dim, -1)] = 1 + dim + np.arange(below)
-    return entries[..., source]
+    below = np.tril_indices(dim, -1)
+    normals = jax.random.normal(normal_key, (len(below[0]) * df.size,), df.dtype)
+    # With the draws as the last axis, each entry is written as one contiguous run.
+    factors = jnp.eye(dim, dtype=df.dtype)[..., None] * chi.reshape(-1, dim).T[None]
+    factors = factors.at[below].set(
+        normals.reshape(len(below[0]), df.size), indices_are_sorted=True, unique_indices=True
+    )
+    return jnp.moveaxis(factors, -1, 0).reshape(*df.shape, dim, dim)
