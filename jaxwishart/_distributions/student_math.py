@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxwishart._base.broadcast import batched
 from jaxwishart._base.checks import all_finite, poison
-from jaxwishart._numerics.distance import squared_distance
+from jaxwishart._numerics.batching import in_even_parts
+from jaxwishart._numerics.distance import squared_distance, squared_distances
 from jaxwishart._numerics.gamma import log_unit_gamma
 from jaxwishart._numerics.products import matmul
 from jaxwishart._numerics.refine import gram_factor
@@ -32,9 +33,15 @@ def log_density(df: Array, dim: Array | int, log_scale: Array, decay: Array) -> 
     return normalizer - (1 + dim * (1 / df)) / 2 * decay
 
 
-@batched(0, 1, 2, 0, 1)
 def log_prob(df: Array, loc: Array, tril: Array, stretch: Array, x: Array) -> Array:
-    return _log_prob(df, loc, tril, stretch, x, len(x))
+    """The log density, over batch axes."""
+    distance = squared_distances(tril, x, loc, stretch)
+    return in_even_parts(_at_distances, (0, 2, 0, 0, 0), df, tril, stretch, *distance)
+
+
+@batched(0, 2, 0, 0, 0)
+def _at_distances(df: Array, tril: Array, stretch: Array, q: Array, overshoot: Array) -> Array:
+    return _at_distance(df, tril, stretch, q, overshoot, len(tril))
 
 
 @batched(0, 1, 2, 0, 1, 1, chunk_bytes=_CHUNK_BYTES)
@@ -44,7 +51,8 @@ def observed_log_prob(
     """The marginal density of the observed entries."""
     residual = jnp.where(observed != 0, x - loc, 0)
     factor, count = _observed_factor(tril, observed)
-    return _log_prob(df, jnp.zeros_like(loc), factor, stretch, residual, count)
+    distance = squared_distance(factor, residual, jnp.zeros_like(loc), stretch)
+    return _at_distance(df, factor, stretch, *distance, count)
 
 
 @batched(0, 1, 2, 0)
@@ -141,10 +149,9 @@ def stretch_for_df(stretch: Array, old: Array, new: Array) -> Array:
     return stretch * jnp.sqrt((1 - 2 / new) / (1 - 2 / old))
 
 
-def _log_prob(
-    df: Array, loc: Array, tril: Array, stretch: Array, x: Array, dim: Array | int
+def _at_distance(
+    df: Array, tril: Array, stretch: Array, q: Array, overshoot: Array, dim: Array | int
 ) -> Array:
-    q, overshoot = squared_distance(tril, x, loc, stretch)
     gaussian = jnp.isinf(df)
     far = jnp.where(gaussian, q * (overshoot - 1), jnp.where(gaussian, 1, df) * jnp.log(overshoot))
     log_scale = log_det(tril) + dim * jnp.log(stretch)

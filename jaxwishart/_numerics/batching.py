@@ -11,6 +11,8 @@ from jax.custom_batching import custom_vmap
 
 Tree = TypeVar("Tree")
 
+EVEN = 960  # divides by the usual numbers of threads
+
 
 def sees_batch(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """Under `vmap`, call `kernel` with the mapped axes in front, of length 1 where shared.
@@ -55,6 +57,31 @@ def device_count(*arrays: Array | None) -> int:
     meshes = [jax.typeof(x).sharding.mesh for x in arrays if x is not None]
     sizes = [[n for name, n in m.shape.items() if name not in m.manual_axes] for m in meshes]
     return max(math.prod(size) for size in sizes)
+
+
+def in_even_parts(function: Callable[..., Tree], ranks: tuple[int, ...], *args: Array) -> Tree:
+    """Call a broadcasting function on most of its longest axis, and then on the odd remainder.
+
+    On CPU, a loop whose length does not divide by the number of threads is not vectorised.
+    """
+    shapes = [arg.shape[: arg.ndim - rank] for arg, rank in zip(args, ranks, strict=True)]
+    batch = jnp.broadcast_shapes(*shapes)
+    length = max(batch, default=0)
+    if length < 8 * EVEN or length % EVEN == 0 or device_count(*args) > 1:
+        return function(*args)
+    axis, cut = batch.index(length) - len(batch), length // EVEN * EVEN
+
+    def part(start: int, stop: int) -> Tree:
+        return function(
+            *(
+                lax.slice_in_dim(arg, start, stop, axis=len(shape) + axis)
+                if len(shape) >= -axis and shape[axis] > 1
+                else arg
+                for arg, shape in zip(args, shapes, strict=True)
+            )
+        )
+
+    return jax.tree.map(lambda *p: jnp.concatenate(p, axis), part(0, cut), part(cut, length))
 
 
 def one_at_a_time(routine: Callable[..., Array], *matrices: Array) -> Array:

@@ -10,7 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxwishart._numerics.batching import batch_size, device_count, sees_batch, varying_like
+from jaxwishart._base.broadcast import batched
+from jaxwishart._numerics.batching import (
+    batch_size,
+    device_count,
+    in_even_parts,
+    sees_batch,
+    varying_like,
+)
 from jaxwishart._numerics.products import dot, matmul
 from jaxwishart._numerics.triangular import invert, invert_batch, solve, solve_batch
 
@@ -42,6 +49,18 @@ def _squared_distance_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...
     pull = matmul(z, invert(tril))
     moved = (pull * shrink * (d_x - d_loc)).sum() - dot(pull, dot(jnp.tril(d_tril), z))
     return (q, overshoot), (2 * (moved - q * d_stretch / stretch), jnp.zeros_like(q))
+
+
+def squared_distances(tril: Array, x: Array, loc: Array, stretch: Array) -> tuple[Array, Array]:
+    """`squared_distance` over batch axes."""
+    if x.shape[-1] > _FUSED:  # its loop over blocks would copy a slice of `x`
+        return _broadcast_distance(tril, x, loc, stretch)
+    return in_even_parts(_broadcast_distance, (2, 1, 1, 0), tril, x, loc, stretch)
+
+
+@batched(2, 1, 1, 0)
+def _broadcast_distance(tril: Array, x: Array, loc: Array, stretch: Array) -> tuple[Array, Array]:
+    return squared_distance(tril, x, loc, stretch)
 
 
 @sees_batch
@@ -84,7 +103,7 @@ def _in_blocks(*args: Array) -> Array:
     axis, dim = int(np.argmax(batch)), x.shape[-1]
     points = max(_BLOCK_BYTES // (dim * x.dtype.itemsize), 2048)
     blocks = min(batch[axis], -(-math.prod(batch) // points))
-    size = -(-batch[axis] // blocks)
+    size = min(-(-batch[axis] // (48 * blocks)) * 48, batch[axis])  # see `in_even_parts`
 
     def fill(i: Array, result: Array) -> Array:
         a, b, c, d = (

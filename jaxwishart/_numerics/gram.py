@@ -109,7 +109,8 @@ def _moments(columns: Columns, weights: Array | None, origin: Array, whiten: Arr
     def in_blocks(method: Callable[[int], Array], longest: int) -> Array:
         if rows <= min(longest, 1024):
             return block(0, rows)
-        size = rows // -(-rows // longest) // fold * fold
+        size = rows // -(-rows // longest)
+        size -= size % (fold * (48 if size > 960 * fold else 2))  # see `in_even_parts`
         rest = rows % size
         return method(size) + block(rows - rest, rest) if rest else method(size)
 
@@ -117,7 +118,7 @@ def _moments(columns: Columns, weights: Array | None, origin: Array, whiten: Arr
     fold = _fold(width)
     fits = _BLOCK_BYTES // (width * origin.dtype.itemsize * math.prod(batch))
     return lax.platform_dependent(
-        cpu=lambda: in_blocks(in_sequence, min(max(fits, 8 * width, 64), _LONGEST_SUM * fold)),
+        cpu=lambda: in_blocks(in_sequence, min(max(fits, 8 * width, 128), _LONGEST_SUM * fold)),
         default=lambda: in_blocks(at_once, max(1024 * fold, 16 * width)),
     ).sum(-3)
 
