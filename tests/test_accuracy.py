@@ -6,7 +6,7 @@ import pytest
 
 import jaxwishart as jw
 from experiments.accuracy import posteriors, reference
-from experiments.accuracy.problems import Problem, covariance, draw
+from experiments.accuracy.problems import Problem, covariance, draw, error
 from experiments.accuracy.targets import TARGETS
 
 pytestmark = pytest.mark.optimized
@@ -41,3 +41,11 @@ def test_the_evidences_gradient_in_float32(rng, rows, df):
     )
     expected = np.tril(reference.to_numpy((df * next(inverses) - exact.df * next(inverses)) * tril))
     np.testing.assert_allclose(gradient, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_constant_weights_do_not_bias_a_long_sum(rng):
+    """Adding one number again and again rounds the same way each time."""
+    problem = Problem("NormalWishart", np.dtype("float32"), draw(rng, 10**6, 2), 4, np.eye(2))
+    weights = np.full(10**6, 0.3, np.float32)
+    value = jw.log_marginal_likelihood(problem.prior, problem.x, weights=weights)
+    assert error(value, problem.exact(weights=weights).evidence, floor=0) <= 1e-6

@@ -115,7 +115,8 @@ def wishart_density(library, rng, dtype):
 
 def wishart_entropy(library, rng, dtype):
     for dim in DIMS:
-        for df in np.array([dim - 0.5, dim + 3, 1e3, 1e6, 1e8], dtype):
+        least = dim if library == "TFP" else dim - 0.5  # TFP refuses a valid df below D
+        for df in np.array([least, dim + 3, 1e3, 1e6, 1e8], dtype):
             tril, exact = _factor(rng, dtype, dim, df)
             truth = ref.wishart_cross_entropy(*(ref.number(df), exact) * 2)
             yield error(wishart(library, df, tril).entropy(), truth)

@@ -1,6 +1,7 @@
 """Let a kernel see the batch that `vmap` hides, so that it can choose a method by its size."""
 
 import math
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -62,12 +63,13 @@ def device_count(*arrays: Array | None) -> int:
 def in_even_parts(function: Callable[..., Tree], ranks: tuple[int, ...], *args: Array) -> Tree:
     """Call a broadcasting function on most of its longest axis, and then on the odd remainder.
 
-    On CPU, a loop whose length does not divide by the number of threads is not vectorised.
+    On CPU, a loop whose length does not divide by the number of threads is not vectorised. The
+    parts are, though on one thread.
     """
     shapes = [arg.shape[: arg.ndim - rank] for arg, rank in zip(args, ranks, strict=True)]
     batch = jnp.broadcast_shapes(*shapes)
-    length = max(batch, default=0)
-    if length < 8 * EVEN or length % EVEN == 0 or device_count(*args) > 1:
+    length, threads = max(batch, default=0), math.gcd(os.cpu_count() or 1, EVEN)
+    if length < 8 * EVEN or length % threads == 0 or device_count(*args) > 1:
         return function(*args)
     axis, cut = batch.index(length) - len(batch), length // EVEN * EVEN
 

@@ -22,7 +22,7 @@ def example(request, rng, x64):
     return jw.StudentT(df=df, loc=loc, scale=scale), df, loc, scale, 2 * rng.normal(size=(9, 4))
 
 
-@pytest.mark.parametrize(("dim", "rows"), [(1, 9), (7, 9), (33, 1), (33, 17_001), (130, 4500)])
+@pytest.mark.parametrize(("dim", "rows"), [(1, 9), (7, 9001), (33, 1), (33, 17_001), (130, 4500)])
 def test_log_prob_agrees_with_scipy(x64, rng, dim, rows):
     loc, scale, x = rng.normal(size=dim), spd(rng, dim), rng.normal(size=(rows, dim))
     expected = np.atleast_1d(oracle(2.5, loc, scale).logpdf(x))
