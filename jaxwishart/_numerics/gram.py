@@ -9,14 +9,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxwishart._base.broadcast import batched
 from jaxwishart._numerics.batching import device_count, sees_batch
+from jaxwishart._numerics.gram_kernels import by_entries, by_product, fold_count, is_narrow
 from jaxwishart._numerics.products import dot, two_sum
 
 _BLOCK_BYTES = 2**21
 _LONGEST_SUM = 2**14  # terms in one uncompensated sum
-_LANES = 31  # and a 32nd for the ones
-_WIDE = 256  # from this many columns, it pays to skip a quarter of a symmetric product
+_RUN = 256  # terms that a plain loop adds up
 
 Columns = tuple[Array, ...]  # arrays (N, *) that stand side by side, without being copied together
 
@@ -83,6 +82,8 @@ def _moments(columns: Columns, weights: Array | None, origin: Array, whiten: Arr
     if not rows * math.prod(batch):
         return jnp.zeros((*batch[:-1], width + 1, width + 1), origin.dtype)
 
+    narrow = is_narrow(width, origin.dtype) and whiten.ndim == origin.ndim
+
     def block(start: Array | int, size: int, pieces: int = 1) -> Array:
         def cut(array: Array, axis: int) -> Array:
             part = lax.dynamic_slice_in_dim(array, start, size, axis)
@@ -91,12 +92,13 @@ def _moments(columns: Columns, weights: Array | None, origin: Array, whiten: Arr
         axis = len(batch)
         parts, w = jax.tree.map(lambda array: cut(array, axis), (columns, weights))
         frame = jnp.expand_dims(origin, axis), jnp.expand_dims(whiten, axis)
-        kernel = _rotated_block if whiten.ndim > origin.ndim else _scaled_block
-        return kernel(parts, w, *frame).sum(axis)
+        return (by_entries if narrow else by_product)(parts, w, *frame)
 
     def in_sequence(size: int) -> Array:
+        pieces = 2 if width < 64 else 1  # XLA does not share one narrow product between threads
+
         def add(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            total, error = two_sum(sums[0], block(i * size, size))
+            total, error = two_sum(sums[0], block(i * size, size, pieces))
             return total, sums[1] + error
 
         zero = jnp.zeros_like(block(0, size))
@@ -114,52 +116,15 @@ def _moments(columns: Columns, weights: Array | None, origin: Array, whiten: Arr
         rest = rows % size
         return method(size) + block(rows - rest, rest) if rest else method(size)
 
+    if narrow:
+        size = min(rows, _RUN)
+        rest = rows % size
+        return (at_once(size) + block(rows - rest, rest) if rest else at_once(size)).sum(-3)
+
     # A CPU wants blocks that fit its cache. Short sums side by side keep an accelerator busy.
-    fold = _fold(width)
+    fold = fold_count(width)
     fits = _BLOCK_BYTES // (width * origin.dtype.itemsize * math.prod(batch))
     return lax.platform_dependent(
         cpu=lambda: in_blocks(in_sequence, min(max(fits, 8 * width, 128), _LONGEST_SUM * fold)),
         default=lambda: in_blocks(at_once, max(1024 * fold, 16 * width)),
     ).sum(-3)
-
-
-def _fold(width: int) -> int:
-    """How many narrow rows are laid end to end, to fill the matrix kernel's lanes."""
-    return max(_LANES // width, 1)
-
-
-def _block_moments(parts: Columns, weights: Array | None, origin: Array, whiten: Array) -> Array:
-    """The moments of one block of rows. A column of ones yields the sums within the product."""
-    z = jnp.concatenate(parts, 1)
-    rows, width = z.shape
-    fold = _fold(width) if rows % _fold(width) == 0 else 1
-    if whiten.ndim == 2:
-        z = dot(z - origin[None], whiten.T).reshape(-1, fold * width)
-    else:
-        z = (z.reshape(-1, fold * width) - jnp.tile(origin, (1, fold))) * jnp.tile(
-            whiten, (1, fold)
-        )
-    padded = jnp.pad(z, ((0, 0), (0, 1)), constant_values=1)
-    if weights is None:
-        count, sums = jnp.full(1, rows, z.dtype), _symmetric_product(padded)[:-1]
-    else:
-        each = jnp.repeat(weights[:, None], width, 1).reshape(z.shape)
-        padded = jnp.where(jnp.pad(each, ((0, 0), (0, 1)), constant_values=1) == 0, 0, padded)
-        sums = dot((jnp.where(each == 0, 0, z) * each).T, padded)
-        count = jnp.where(weights < 0, jnp.nan, weights).sum(keepdims=True)
-    own = [slice(k * width, (k + 1) * width) for k in range(fold)]
-    lower = functools.reduce(jnp.add, (jnp.hstack([sums[k, -1:], sums[k, k]]) for k in own))
-    return jnp.vstack([jnp.concatenate([count, lower[:, 0]]), lower])
-
-
-def _symmetric_product(z: Array) -> Array:
-    """`z.T @ z`."""
-    if z.shape[1] < _WIDE:
-        return dot(z.T, z)
-    half = z.shape[1] // 32 * 16
-    corner, lower = dot(z[:, :half].T, z[:, :half]), dot(z[:, half:].T, z)
-    return jnp.vstack([jnp.hstack([corner, lower[:, :half].T]), lower])
-
-
-_scaled_block = batched(2, 1, 1, 1)(_block_moments)
-_rotated_block = batched(2, 1, 1, 2)(_block_moments)

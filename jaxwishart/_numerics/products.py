@@ -5,7 +5,8 @@ import operator
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from jaxwishart._numerics.batching import batch_size, sees_batch
 
@@ -39,6 +40,19 @@ def narrow_matmul(a: Array, b: Array) -> Array:
 def total(x: Array) -> Array:
     """The sum over the last axis. XLA's own is slow over a short one."""
     return _short_sum(x) if 0 < x.shape[-1] <= SMALL else x.sum(-1)
+
+
+@jax.custom_jvp
+def sums_together(terms: list[Array]) -> list[Array]:
+    """Sum each array over its last axis, in one loop that shares the work of computing them."""
+    terms = list(jnp.broadcast_arrays(*terms))
+    zeros = [np.zeros((), terms[0].dtype)] * len(terms)
+    return lax.reduce(terms, zeros, lambda a, b: list(map(lax.add, a, b)), [terms[0].ndim - 1])
+
+
+@sums_together.defjvp
+def _sums_together_jvp(primals: tuple, tangents: tuple) -> tuple[list[Array], list[Array]]:
+    return sums_together(*primals), [t.sum(-1) for t in jnp.broadcast_arrays(*tangents[0])]
 
 
 def outer_square(a: Array) -> Array:
