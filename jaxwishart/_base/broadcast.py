@@ -39,7 +39,7 @@ def batched(*ranks: int, chunk_bytes: int | None = None) -> Callable[[Function],
                 return function(*jax.tree.unflatten(structure, leaves))
 
             def run(*leaves: Array) -> Any:
-                return _map(on_leaves, leaves, own, chunk_bytes)
+                return map_leaves(on_leaves, leaves, own, chunk_bytes)
 
             return _in_automatic_mesh(run, leaves, own, len(batch))(*leaves)
 
@@ -64,11 +64,11 @@ def common_batch(**shapes: list[Shape]) -> Shape:
         ) from None
 
 
-def _map(
+def map_leaves(
     function: Callable[..., Any],
     leaves: tuple[Array, ...],
     own: list[Shape],
-    chunk_bytes: int | None,
+    chunk_bytes: int | None = None,
 ) -> Any:
     """One `vmap` per batch axis, over just the leaves that have it. Axes of length 1 need none."""
     batch = np.broadcast_shapes(*own)

@@ -18,6 +18,7 @@ from jaxwishart._conjugate.data import Data
 from jaxwishart._distributions.wishart import Wishart
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows, blend, shrinkage
+from jaxwishart._numerics.growth_score import score_growth
 from jaxwishart._numerics.products import matmul, total
 from jaxwishart._numerics.special import multigamma_remainder
 from jaxwishart._numerics.triangular import solve
@@ -46,27 +47,34 @@ class Regression(NamedTuple):
         return self.offset + matmul(u, coef), jnp.square(solve(input_tril, u)).sum()
 
 
-def update(prior: Regression, data: Data) -> tuple[Regression, Array]:
-    """The posterior and the log evidence.
+def update(prior: Regression, data: Data) -> Regression:
+    """The posterior: df' = df + N, and `L' L'^T` gains the scatter of the residuals."""
+    factor = add_rows(prior.factor, prior.rows(data)).factor
+    return Regression(prior.df + data.total_weight, factor, prior.offset)
 
-    df' = df + N, and `L' L'^T` gains the scatter of the residuals. With a = df / 2 and A = L L^T,
 
-        evidence = -N D/2 log(pi) + log Gamma_D(a') - log Gamma_D(a)
-                   - a' log det A' + a log det A - D/2 log(det K' K'^T / det K K^T).
+def evidence(prior: Regression, data: Data) -> Array:
+    """The log evidence. With a = df / 2, A = L L^T, and primes for the posterior, it is
 
-    Below, Stirling's formula has been cancelled against the determinants (see `wishart_family`).
+    -N D/2 log(pi) + log Gamma_D(a') - log Gamma_D(a)
+    - a' log det A' + a log det A - D/2 log(det K' K'^T / det K K^T).
     """
-    grown = add_rows(prior.factor, prior.rows(data))
-    posterior = Regression(prior.df + data.total_weight, grown.factor, prior.offset)
+    base = (
+        prior.factor if len(prior.factor.coef) else prior.factor._replace(coef=prior.offset[None])
+    )
+    rows = Rows(data.ones if data.inputs is None else data.inputs, data.x, data.weights)
+    return score_growth(_evidence, base, rows, prior.df, data.total_weight)
 
-    n, dim = data.total_weight, len(prior.offset)
-    a, a_new = prior.df / 2, posterior.df / 2
-    log_df_ratio = jnp.log1p(n / prior.df)
-    log_spread = total(jnp.log(grown.pivots / jnp.sqrt(a_new)))
+
+def _evidence(pivots: Array, input_logs: Array, logs: Array, df: Array, n: Array) -> Array:
+    """Stirling's formula has been cancelled against the determinants (see `wishart_family`)."""
+    dim, a, a_new = len(pivots), df / 2, (df + n) / 2
+    log_df_ratio = jnp.log1p(n / df)
+    log_spread = total(jnp.log(pivots / jnp.sqrt(a_new)))
     fit = -n * (log_spread + dim / 2 * (1 + math.log(math.pi)))
-    conflict = a * (total(grown.logs) - dim * log_df_ratio)
+    conflict = a * (total(logs) - dim * log_df_ratio)
     narrowing = dim * (dim + 1) / 4 * log_df_ratio + multigamma_remainder(dim, a_new, a)
-    return posterior, fit - conflict - narrowing - dim / 2 * total(grown.input_logs)
+    return fit - conflict - narrowing - dim / 2 * total(input_logs)
 
 
 def downdate(posterior: Regression, data: Data) -> tuple[Regression, Array]:

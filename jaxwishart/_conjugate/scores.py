@@ -24,11 +24,11 @@ def expected_log_likelihood(model: Regression, x: Array, inputs: Array | None) -
 
 def leave_one_out(prior: Regression, x: Array, inputs: Array | None) -> Array:
     """Each row's predictive log density under the posterior of the others."""
-    posterior, _ = update(prior, condense(x, inputs))
+    posterior = update(prior, condense(x, inputs))
 
     def split(indices: Array) -> tuple[Factor, Rows]:
         others = jnp.ones_like(x[:, 0]).at[indices].set(0)
-        rest, _ = update(prior, condense(x, inputs, others))
+        rest = update(prior, condense(x, inputs, others))
         chosen = as_given(x[indices], None if inputs is None else inputs[indices])
         return rest.factor, prior.rows(chosen)
 

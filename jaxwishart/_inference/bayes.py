@@ -1,11 +1,12 @@
 """Bayes' rule: the posterior, the predictive and the evidence."""
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_optional_array
 from jaxwishart._base.broadcast import batched
 from jaxwishart._base.calls import checked
-from jaxwishart._base.checks import all_finite, explain_rows, explain_value, require
+from jaxwishart._base.checks import all_finite, explain_rows, explain_value, poison, require
 from jaxwishart._base.shapes import as_points
 from jaxwishart._conjugate.data import condense
 from jaxwishart._conjugate.summary import Summary
@@ -76,28 +77,34 @@ def predictive(model: Model, *, inputs: ArrayLike | None = None) -> StudentT:
 
 @checked
 def _update(prior: M, x: Array | Summary, inputs: Array | None, weights: Array | None) -> M:
-    return _posterior_and_evidence(prior, x, inputs, weights)[0]
+    explain_value("prior", prior)
+    posterior, ok = _posterior(prior, *conform_rows(prior._columns, x, inputs, weights))
+    return require(posterior, ok, out_of_range(prior))
+
+
+@batched(0, 2, 2, 1)
+def _posterior(
+    prior: M, x: Array | Summary, inputs: Array | None, weights: Array | None
+) -> tuple[M, Array]:
+    posterior = prior._update(condense(x, inputs, weights))
+    return posterior, all_finite(posterior)
 
 
 @checked
 def _evidence(prior: M, x: Array | Summary, inputs: Array | None, weights: Array | None) -> Array:
-    return _posterior_and_evidence(prior, x, inputs, weights)[1]
-
-
-def _posterior_and_evidence(
-    prior: M, x: Array | Summary, inputs: Array | None, weights: Array | None
-) -> tuple[M, Array]:
     explain_value("prior", prior)
-    result, ok = _bayes(prior, *conform_rows(prior._columns, x, inputs, weights))
-    return require(result, ok, out_of_range(prior))
+    evidence = _each_evidence(prior, *conform_rows(prior._columns, x, inputs, weights))
+    return require(evidence, jnp.isfinite(evidence), out_of_range(prior))
 
 
 @batched(0, 2, 2, 1)
-def _bayes(
-    prior: M, x: Array | Summary, inputs: Array | None, weights: Array | None
-) -> tuple[tuple[M, Array], Array]:
-    result = prior._update(condense(x, inputs, weights))
-    return result, all_finite(result[0])
+def _each_evidence(
+    prior: Model, x: Array | Summary, inputs: Array | None, weights: Array | None
+) -> Array:
+    data = condense(x, inputs, weights)
+    evidence = prior._evidence(data)
+    # It takes a row to carry a spoiled mean into the result.
+    return evidence if len(data.x) else poison(evidence, ~all_finite(prior))
 
 
 @checked

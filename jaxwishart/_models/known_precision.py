@@ -136,9 +136,11 @@ class KnownPrecision(Model):
         one, tril = jnp.ones((), self.dtype), known_noise.predictive_tril(self._core())
         return poison(StudentT._of(one * jnp.inf, self.mean, tril, one), ~all_finite(self))
 
-    def _update(self, data: Data) -> tuple[Self, Array]:
-        core, evidence = known_noise.update(self._core(), data)
-        return self._of(*core), evidence
+    def _update(self, data: Data) -> Self:
+        return self._of(*known_noise.update(self._core(), data)[0])
+
+    def _evidence(self, data: Data) -> Array:
+        return known_noise.update(self._core(), data)[1]
 
     def _downdate(self, data: Data) -> tuple[Self, Array]:
         core, magnified = known_noise.downdate(self._core(), data)

@@ -102,9 +102,11 @@ class WishartModel(Model):
     def _predict_rows(self, inputs: Array) -> tuple[Array, Array]:
         return self._predict(inputs)
 
-    def _update(self, data: Data) -> tuple[Self, Array]:
-        core, evidence = regression.update(self._core(), data)
-        return self._from_core(core, data.total_weight), evidence
+    def _update(self, data: Data) -> Self:
+        return self._from_core(regression.update(self._core(), data), data.total_weight)
+
+    def _evidence(self, data: Data) -> Array:
+        return regression.evidence(self._core(), data)
 
     def _downdate(self, data: Data) -> tuple[Self, Array]:
         core, magnified = regression.downdate(self._core(), data)

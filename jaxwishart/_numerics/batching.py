@@ -1,5 +1,6 @@
 """Let a kernel see the batch that `vmap` hides, so that it can choose a method by its size."""
 
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -42,9 +43,9 @@ def _any_over_axis(size: int, mapped: list[bool], flag: Array) -> tuple[Array, b
     return any_in_batch(flag), False
 
 
-def varying_like(start: Tree, array: Array) -> Tree:
+def varying_like(start: Tree, *arrays: Array) -> Tree:
     """Under `shard_map`, a loop's carry must differ between devices from the start, or never."""
-    unused = array.ravel()[0] > 0
+    unused = sum(array.ravel()[:1].sum() for array in arrays) > 0
     return jax.tree.map(lambda leaf: jnp.where(unused, leaf, leaf), start)
 
 
@@ -84,6 +85,30 @@ def in_even_parts(function: Callable[..., Tree], ranks: tuple[int, ...], *args: 
         )
 
     return jax.tree.map(lambda *p: jnp.concatenate(p, axis), part(0, cut), part(cut, length))
+
+
+def in_blocks(
+    function: Callable[..., Tree], batch: tuple[int, ...], elements: int, *args: Array
+) -> Tree:
+    """Walk the longest batch axis in blocks of about so many `elements`. The last one overlaps."""
+    axis = batch.index(max(batch))
+    blocks = min(batch[axis], -(-math.prod(batch) // elements))
+    size = min(-(-batch[axis] // (48 * blocks)) * 48, batch[axis])  # see `in_even_parts`
+    function = jax.jit(function)
+
+    def cut(start: Array | int) -> list[Array]:
+        return [
+            lax.dynamic_slice_in_dim(arg, start, size, axis) if arg.shape[axis] > 1 else arg
+            for arg in args
+        ]
+
+    def fill(i: Array, result: Tree) -> Tree:
+        put = functools.partial(lax.dynamic_update_slice_in_dim, start_index=i * size, axis=axis)
+        return jax.tree.map(put, result, function(*cut(i * size)))
+
+    shapes = function.eval_shape(*cut(0))
+    result = jax.tree.map(lambda s: jnp.zeros(batch + s.shape[len(batch) :], s.dtype), shapes)
+    return lax.fori_loop(0, -(-batch[axis] // size), fill, varying_like(result, *args))
 
 
 def one_at_a_time(routine: Callable[..., Array], *matrices: Array) -> Array:

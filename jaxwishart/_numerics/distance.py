@@ -14,9 +14,9 @@ from jaxwishart._base.broadcast import batched
 from jaxwishart._numerics.batching import (
     batch_size,
     device_count,
+    in_blocks,
     in_even_parts,
     sees_batch,
-    varying_like,
 )
 from jaxwishart._numerics.products import dot, matmul
 from jaxwishart._numerics.triangular import invert, invert_batch, solve, solve_batch
@@ -75,7 +75,7 @@ def _sum_of_squares(tril: Array, x: Array, loc: Array, gain: Array) -> Array:
         return _fused(inverse, x, loc, gain)
     if device_count(x) > 1:
         return _by_product(inverse, x, loc, gain)
-    return lax.platform_dependent(inverse, x, loc, gain, cpu=_in_blocks, default=_by_product)
+    return lax.platform_dependent(inverse, x, loc, gain, cpu=_by_blocks, default=_by_product)
 
 
 def _fused(inverse: Array, x: Array, loc: Array, gain: Array) -> Array:
@@ -96,21 +96,9 @@ def _by_product(inverse: Array, x: Array, loc: Array, gain: Array, panels: int =
     return total
 
 
-def _in_blocks(*args: Array) -> Array:
-    """Walk the longest batch axis in blocks that fit the cache. The last block overlaps."""
-    inverse, x, loc, gain = args
+def _by_blocks(inverse: Array, x: Array, loc: Array, gain: Array) -> Array:
     batch = jnp.broadcast_shapes(inverse.shape[:-2], x.shape[:-1], loc.shape[:-1], gain.shape)
-    axis, dim = int(np.argmax(batch)), x.shape[-1]
+    dim = x.shape[-1]
     points = max(_BLOCK_BYTES // (dim * x.dtype.itemsize), 2048)
-    blocks = min(batch[axis], -(-math.prod(batch) // points))
-    size = min(-(-batch[axis] // (48 * blocks)) * 48, batch[axis])  # see `in_even_parts`
-
-    def fill(i: Array, result: Array) -> Array:
-        a, b, c, d = (
-            lax.dynamic_slice_in_dim(arg, i * size, size, axis) if arg.shape[axis] > 1 else arg
-            for arg in args
-        )
-        block = _by_product(a, b, c, d, panels=min(4, 1 + dim // 128))
-        return lax.dynamic_update_slice_in_dim(result, block, i * size, axis)
-
-    return lax.fori_loop(0, blocks, fill, varying_like(jnp.zeros(batch, x.dtype), x))
+    product = functools.partial(_by_product, panels=min(4, 1 + dim // 128))
+    return in_blocks(product, batch, points, inverse, x, loc, gain)

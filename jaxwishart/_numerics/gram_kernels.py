@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwishart._base.broadcast import batched
-from jaxwishart._numerics.products import dot, sums_together
+from jaxwishart._numerics.products import dot, sums_together, symmetric_from_lower
 
 _LANES = 31  # and a 32nd for the ones
 _WIDE = 256  # from this many columns, it pays to skip a third of a symmetric product
@@ -40,9 +40,7 @@ def by_entries(parts: Sequence[Array], weights: Array | None, origin: Array, sca
     terms = [t for i, w in enumerate(weighted) for t in (w, *(w * entry for entry in z[: i + 1]))]
     sums = sums_together(counts + terms)
     lower = jnp.stack([sum(sums[: len(counts)]), *sums[len(counts) :]]).sum(-1)
-    place = np.zeros((len(z) + 1,) * 2, np.int32)
-    place[np.tril_indices(len(place))] = np.arange(len(lower))
-    return jnp.moveaxis(lower[np.maximum(place, place.T)], (0, 1), (-2, -1))
+    return jnp.moveaxis(symmetric_from_lower(lower), (0, 1), (-2, -1))
 
 
 def by_product(

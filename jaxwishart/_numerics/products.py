@@ -1,6 +1,7 @@
 """Matrix products, always at full precision: a GPU's default keeps only 10 bits of float32."""
 
 import functools
+import math
 import operator
 
 import jax
@@ -53,6 +54,14 @@ def sums_together(terms: list[Array]) -> list[Array]:
 @sums_together.defjvp
 def _sums_together_jvp(primals: tuple, tangents: tuple) -> tuple[list[Array], list[Array]]:
     return sums_together(*primals), [t.sum(-1) for t in jnp.broadcast_arrays(*tangents[0])]
+
+
+def symmetric_from_lower(entries: Array) -> Array:
+    """Symmetric matrices (D, D, ...) from their lower triangles, row by row along axis 0."""
+    size = math.isqrt(2 * len(entries))
+    place = np.zeros((size, size), np.int32)
+    place[np.tril_indices(size)] = np.arange(len(entries))
+    return entries[np.maximum(place, place.T)]
 
 
 def outer_square(a: Array) -> Array:
