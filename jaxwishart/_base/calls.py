@@ -35,7 +35,9 @@ def checked(function: Function) -> Function:
 
     def flagged(*args: Any) -> tuple[Any, jax.Array]:
         result = plain(*args)
-        return result, jnp.isnan(sum(jnp.sum(leaf) for leaf in jax.tree.leaves(result)))
+        # Without the barrier, XLA pulls the last steps into the sum and repeats those before them.
+        leaves = jax.lax.optimization_barrier(jax.lax.stop_gradient(jax.tree.leaves(result)))
+        return result, jnp.isnan(sum(jnp.sum(leaf) for leaf in leaves))
 
     fast = _jit(flagged, function)
 

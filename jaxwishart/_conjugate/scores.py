@@ -7,8 +7,9 @@ from jax import Array
 from jaxwishart._conjugate.data import as_given, condense
 from jaxwishart._conjugate.regression import Regression, predictive_df, update
 from jaxwishart._distributions.student_math import log_density
+from jaxwishart._numerics.batching import in_even_parts
 from jaxwishart._numerics.deletion import held_out
-from jaxwishart._numerics.distance import squared_distance
+from jaxwishart._numerics.distance import squared_distances
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.prefix import running
 from jaxwishart._numerics.special import LOG_2PI, decay, geometric_sum
@@ -33,7 +34,8 @@ def leave_one_out(prior: Regression, x: Array, inputs: Array | None) -> Array:
         return rest.factor, prior.rows(chosen)
 
     surprise = held_out(posterior.factor, *_distances(posterior, x, inputs), split)
-    return _log_predictive(prior.df + (len(x) - 1), len(prior.offset), surprise)
+    df, dim = prior.df + (len(x) - 1), len(prior.offset)
+    return in_even_parts(lambda *s: _log_predictive(df, dim, Surprise(*s)), (0, 0, 0), *surprise)
 
 
 def sequential_update(
@@ -54,13 +56,9 @@ def sequential_update(
 
 def _distances(model: Regression, x: Array, inputs: Array | None) -> tuple[Array, Array]:
     """Each row's leverage h, and its squared residual q under L L^T."""
-
-    def measure(x: Array, inputs: Array | None) -> tuple[Array, Array]:
-        loc, h = model.locate(inputs)
-        q, overshoot = squared_distance(model.factor.tril, x, loc, jnp.ones_like(model.df))
-        return h, q * overshoot
-
-    return jax.vmap(measure)(x, inputs)
+    loc, h = model.locate(None) if inputs is None else jax.vmap(model.locate)(inputs)
+    q, overshoot = squared_distances(model.factor.tril, x, loc, jnp.ones_like(model.df))
+    return jnp.broadcast_to(h, q.shape), in_even_parts(jnp.multiply, (0, 0), q, overshoot)
 
 
 def _log_predictive(df: Array, dim: int, surprise: Surprise) -> Array:

@@ -11,6 +11,7 @@ from jaxwishart._base.calls import compiled
 from jaxwishart._base.shapes import one_of
 from jaxwishart._distributions.matrices import from_factor, inverse_from_factor
 from jaxwishart._distributions.wishart_family import WishartFamily
+from jaxwishart._numerics.normals import times_draw
 from jaxwishart._numerics.products import matmul
 from jaxwishart._numerics.refine import gram_factor
 from jaxwishart._numerics.triangular import cholesky, diagonal, invert, solve, upper_cholesky
@@ -117,7 +118,7 @@ class Wishart(WishartFamily):
         return matmul(self._tril.T, factor)
 
     def _tril_from_noise(self, noise: Array) -> Array:
-        return matmul(gram_factor(invert(self._tril)), noise)
+        return times_draw(gram_factor(invert(self._tril)), noise)
 
 
 @final

@@ -14,7 +14,6 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxwishart._base.arrays import ArrayLike, as_array, as_shape
@@ -32,6 +31,7 @@ from jaxwishart._base.value import Value
 from jaxwishart._distributions.matrices import factor_argument, from_factor
 from jaxwishart._numerics.deviance import deviance, deviance_between, log_ratio_and_excess
 from jaxwishart._numerics.gamma import log_unit_gamma
+from jaxwishart._numerics.normals import normals_below
 from jaxwishart._numerics.special import multigamma_remainder, multigamma_remainder_slope
 from jaxwishart._numerics.triangular import diagonal, identity_like, log_det
 
@@ -169,11 +169,4 @@ def _bartlett(key: Array, df: Array, dim: int) -> Array:
     lead = range(df.ndim)
     counts = df[..., None] - jnp.expand_dims(jnp.arange(dim, dtype=df.dtype), lead)
     chi = jnp.sqrt(counts) * jnp.exp(log_unit_gamma(chi_key, counts / 2) / 2)
-    below = np.tril_indices(dim, -1)
-    normals = jax.random.normal(normal_key, (len(below[0]) * df.size,), df.dtype)
-    # With the draws as the last axis, each entry is written as one contiguous run.
-    factors = jnp.eye(dim, dtype=df.dtype)[..., None] * chi.reshape(-1, dim).T[None]
-    factors = factors.at[below].set(
-        normals.reshape(len(below[0]), df.size), indices_are_sorted=True, unique_indices=True
-    )
-    return jnp.moveaxis(factors, -1, 0).reshape(*df.shape, dim, dim)
+    return normals_below(normal_key, chi)

@@ -29,9 +29,9 @@ def grow_in_bulk(base: Factor, rows: Rows) -> tuple[Array, Array, Array]:
     pivots, logs, inverse = _grow(old, added)
 
     # As in `refine.strains`. Slight growth must be accurate beside itself, and not just beside 1.
-    loss = sum(jnp.square(inverse[:, k]) * added[k, k, None] for k in range(p + dim))
+    loss = _inner(jnp.square(inverse).swapaxes(0, 1), _diagonal(added)[:, None])[:, 0]
     allowed = allowed_loss(old.dtype)
-    precise = (loss <= allowed).all() & (loss[p:] <= allowed * sum(logs[p:])[None]).all()
+    precise = (loss <= allowed).all() & (loss[p:] <= allowed * logs[p:].sum(0)[None]).all()
     limits = jnp.finfo(old.dtype)
     return pivots, logs, precise & (_diagonal(old) > np.sqrt(limits.tiny / limits.eps)).all()
 
@@ -51,7 +51,7 @@ def _gram_backward(saved: tuple, by_gram: Array) -> tuple[Rows, Array]:
     """The gradient in `coef` comes from the sums, without reading the rows again."""
     pull_back, with_inputs = saved
     by_coef = -2 * _inner(with_inputs, by_gram[:, with_inputs.shape[1] :])
-    return *pull_back(by_gram), jnp.moveaxis(by_coef, -1, 0)
+    return pull_back(by_gram)[0], jnp.moveaxis(by_coef, -1, 0)
 
 
 _gram.defvjp(_gram_forward, _gram_backward)

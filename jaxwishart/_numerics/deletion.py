@@ -1,5 +1,6 @@
 """Each row's `Surprise` under all the other rows, in O(N D^2)."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxwishart._numerics.batching import any_in_batch
+from jaxwishart._numerics.batching import any_in_batch, in_even_parts
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.products import matmul
 from jaxwishart._numerics.surprise import Surprise, among_rows
@@ -24,21 +25,26 @@ def held_out(
     That needs 1 - h - q, which is lost for a row that dominates some direction. As h + q sums to
     at most P + D there are few such rows: `split(indices)` gives them, and a factor without them.
     """
-    dominant = h + q > _DOMINANT
-    safe_h, safe_q = jnp.where(dominant, 0, h), jnp.where(dominant, 0, q)
-    logs = -jnp.log1p(-safe_h), -jnp.log1p(-safe_q / (1 - safe_h))
 
-    def repair(logs: tuple[Array, Array]) -> tuple[Array, Array]:
+    def by_subtraction(h: Array, q: Array) -> tuple[Array, Array]:
+        h, q = (jnp.where(h + q > _DOMINANT, 0, part) for part in (h, q))
+        return -jnp.log1p(-h), -jnp.log1p(-q / (1 - h))
+
+    ordinary = functools.partial(in_even_parts, by_subtraction, (0, 0))
+
+    def repair(h: Array, q: Array) -> tuple[Array, Array]:
+        dominant = h + q > _DOMINANT
         count = min(len(h), math.ceil(sum(full.coef.shape) / _DOMINANT))
         indices = lax.top_k(lax.stop_gradient(h + q), count)[1][::-1]
 
         def replace(old: Array, new: Array) -> Array:
             return old.at[indices].set(jnp.where(dominant[indices], new, old[indices]))
 
-        return jax.tree.map(replace, logs, _without_subtraction(*split(indices)))
+        return jax.tree.map(replace, ordinary(h, q), _without_subtraction(*split(indices)))
 
-    if len(h):
-        logs = lax.cond(any_in_batch(dominant), repair, lambda logs: logs, logs)
+    h, q = lax.optimization_barrier((h, q))  # or XLA computes them again for the maximum
+    needed = any_in_batch((h + q).max(initial=0) > _DOMINANT)
+    logs = lax.cond(needed, repair, ordinary, h, q) if len(h) else ordinary(h, q)
     return Surprise(log_det(full.tril) - logs[1] / 2, *logs)
 
 

@@ -31,7 +31,8 @@ def _propose(key: Array, a: Array) -> tuple[Array, Array]:
 
 def _marsaglia_tsang(key: Array, a: Array) -> tuple[Array, Array]:
     """Exact rejection sampling for a >= 1. What is left of the accepting uniform is a fresh one."""
-    groups = jnp.pad(a.ravel(), (0, -a.size % _GROUP), constant_values=np.inf).reshape(-1, _GROUP)
+    padding = -a.size % (_GROUP * (48 if a.size > 2**14 else 1))  # see `in_even_parts`
+    groups = jnp.pad(a.ravel(), (0, padding), constant_values=np.inf).reshape(-1, _GROUP)
     slots = jnp.arange(_GROUP, dtype=jnp.int32)[None]
     State = tuple[Array, Array, Array]
 

@@ -92,7 +92,7 @@ def _over_batch(formula: Formula, moving: tuple, ranks: list[int], operands: Ope
     lead = leaves[0].ndim - ranks[0]
 
     def one(*leaves: Array) -> Scored:
-        return _one_with_gradient(formula, moving, structure.unflatten(leaves))
+        return _one_with_gradient(formula, moving, jax.tree.unflatten(structure, leaves))
 
     def one_by_one(*leaves: Array) -> Scored:
         return map_leaves(one, leaves, [leaf.shape[:lead] for leaf in leaves])
@@ -104,7 +104,10 @@ def _over_batch(formula: Formula, moving: tuple, ranks: list[int], operands: Ope
             for leaf, core in zip(leaves, cores, strict=True)
         ]
         (_, (values, accurate)), gradient = _value_and_grad(
-            functools.partial(_score_many, formula), moving, structure.unflatten(flat), has_aux=True
+            functools.partial(_score_many, formula),
+            moving,
+            jax.tree.unflatten(structure, flat),
+            has_aux=True,
         )
         scored = jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), (values, gradient))
         accurate &= jnp.isfinite(values).all()
@@ -118,11 +121,15 @@ def _over_batch(formula: Formula, moving: tuple, ranks: list[int], operands: Ope
     return lax.platform_dependent(*leaves, cpu=blocked, default=one_by_one)
 
 
-def _value_and_grad(function: Callable, moving: tuple, operands: Operands, **options: bool) -> Any:
+def _value_and_grad(
+    function: Callable, moving: tuple, operands: Operands, has_aux: bool = False
+) -> Any:
     leaves, structure = jax.tree.flatten(operands)
 
     def of_moving(moved: list[Array]) -> Any:
         chosen = dict(zip(moving, moved, strict=True))
-        return function(structure.unflatten(chosen.get(i, x) for i, x in enumerate(leaves)))
+        return function(
+            jax.tree.unflatten(structure, [chosen.get(i, x) for i, x in enumerate(leaves)])
+        )
 
-    return jax.value_and_grad(of_moving, **options)([leaves[i] for i in moving])
+    return jax.value_and_grad(of_moving, has_aux=has_aux)([leaves[i] for i in moving])

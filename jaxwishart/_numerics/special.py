@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxwishart._numerics.batching import sees_batch
 
@@ -118,7 +118,8 @@ def _remainder(dim: int, a: Array, less: Array | None = None) -> Array:
     """The D terms lie along the first axis, so that a batch fills the vector lanes."""
     h = -jnp.arange(dim, dtype=a.dtype).reshape((dim,) + (1,) * a.ndim) / 2
     rest = h * math.log(math.pi) - LOG_2PI / 2 if less is None else _beyond_stirling(less[None], h)
-    return (rest - _beyond_stirling(a[None], h)).sum(0)
+    # The barrier keeps the terms in one loop, which XLA's kernel for sums would break up.
+    return lax.optimization_barrier(rest - _beyond_stirling(a[None], h)).sum(0)
 
 
 def _remainder_slope(dim: int, a: Array) -> Array:

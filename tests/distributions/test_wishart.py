@@ -46,6 +46,16 @@ def test_bartlett_diagonals_are_chi_square_down_to_the_least_df(dtype):
             assert stats.kstest(trils[:, k, i, i] ** 2, stats.chi2(df - i).cdf).pvalue > 1e-4
 
 
+@pytest.mark.parametrize("dim", [10, 11])
+def test_large_factors_hold_independent_normals(dim):
+    trils = np.asarray(jw.Wishart(df=dim + 1, scale=np.eye(dim)).sample_tril(KEY, 4001), float)
+    normals = trils[:, *np.tril_indices(dim, -1)]
+    assert len(np.unique(normals[0])) == normals.shape[1]
+    assert np.abs(np.cov(normals.T) - np.eye(normals.shape[1])).max() < 5 * np.sqrt(2 / 4001)
+    assert stats.kstest(normals.ravel(), "norm").pvalue > 1e-4
+    assert not np.triu(trils, 1).any()
+
+
 def test_draws_are_differentiable_twice_in_df(dtype):
     """log det of a 1 x 1 draw has mean digamma(df / 2) + log 2."""
 

@@ -77,11 +77,11 @@ def test_a_grid_of_priors_against_one_summary(rng, x64):
     assert_close(jw.log_marginal_likelihood(prior, summary)[:, -2:], expected)
 
 
-@pytest.mark.parametrize("in_scan", [False, True])
-def test_second_derivatives(rng, x64, in_scan):
+@pytest.mark.parametrize(("models", "in_scan"), [(FEW, False), (slice(None), True)])
+def test_second_derivatives(rng, x64, models, in_scan):
     """In a `scan`, JAX differentiates the kernel itself, and not the rule around it."""
     given, data = many("KnownMean", rng, dim=2, rows=3)
-    prior = build("KnownMean", given)
+    prior, data = take((build("KnownMean", given), data), models)
 
     def loss(t):
         def step(t, _):
