@@ -11,8 +11,14 @@ from experiments.accuracy.targets import TARGETS
 
 pytestmark = pytest.mark.optimized
 
+LONG = (posteriors.merged_rows, posteriors.sequential_rows)
 CASES = [
-    pytest.param(target, subject, id=f"{target.errors.__name__}-{subject}")
+    pytest.param(
+        target,
+        subject,
+        id=f"{target.errors.__name__}-{subject}",
+        marks=[pytest.mark.slow] * (target.errors in LONG),
+    )
     for target in TARGETS
     for subject in target.ours
 ]

@@ -45,6 +45,7 @@ def test_demo_exits_with_an_error_if_a_report_fails(verdicts, monkeypatch):
         demo.main()
 
 
+@pytest.mark.slow
 def test_textbook_predictives_beat_plug_ins_and_approach_the_truth():
     table = textbook.main(quick=True)
     few, many = table.xs(5, level="N"), table.xs(50, level="N")
@@ -54,6 +55,7 @@ def test_textbook_predictives_beat_plug_ins_and_approach_the_truth():
     assert figures() == ["textbook.gif"]
 
 
+@pytest.mark.slow
 def test_risk_tuned_models_beat_gaussian_and_weak_ones():
     table = risk.main(quick=True)
     assert np.isfinite(table).all(axis=None)
@@ -64,6 +66,7 @@ def test_risk_tuned_models_beat_gaussian_and_weak_ones():
     assert figures() == ["risk.png"]
 
 
+@pytest.mark.slow
 def test_var_beats_least_squares():
     table = var.main(quick=True)
     assert table.gain["Minnesota, tuned"] > 2 * table["gain se"]["Minnesota, tuned"]
@@ -80,6 +83,7 @@ def test_mixture_matches_scikit_learn_and_raises_its_bound():
     assert figures() == ["mixture.png"]
 
 
+@pytest.mark.slow
 def test_changepoints_are_found():
     table, delays = changepoints.main(quick=True)
     assert len(delays) == 3 and np.median(delays) < 30
@@ -87,6 +91,7 @@ def test_changepoints_are_found():
     assert figures() == ["changepoints.png"]
 
 
+@pytest.mark.slow
 def test_classifier_learns_through_the_head():
     table, losses = classifier.main(quick=True)
     assert stats.mannwhitneyu(losses[-100:], losses[:100], alternative="less").pvalue < 0.01

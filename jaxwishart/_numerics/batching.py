@@ -43,10 +43,17 @@ def _any_over_axis(size: int, mapped: list[bool], flag: Array) -> tuple[Array, b
     return any_in_batch(flag), False
 
 
-def varying_like(start: Tree, *arrays: Array) -> Tree:
-    """Under `shard_map`, a loop's carry must differ between devices from the start, or never."""
-    unused = sum(array.ravel()[:1].sum() for array in arrays) > 0
-    return jax.tree.map(lambda leaf: jnp.where(unused, leaf, leaf), start)
+def varying_like(tree: Tree, *others: Any) -> Tree:
+    """Under `shard_map`, mark `tree` as differing between devices wherever `others` do.
+
+    A loop's carry must do so from the start, and a gradient is otherwise summed over the devices.
+    """
+
+    def axes(leaf: Array) -> frozenset:
+        return jax.typeof(leaf).manual_axis_type.varying
+
+    wanted = frozenset().union(*map(axes, jax.tree.leaves(others)))
+    return jax.tree.map(lambda x: lax.pcast(x, tuple(wanted - axes(x)), to="varying"), tree)
 
 
 def batch_size(array: Array, rank: int) -> int:

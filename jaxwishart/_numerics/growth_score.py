@@ -14,14 +14,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxwishart._base.broadcast import map_leaves
-from jaxwishart._numerics.batching import device_count, in_blocks, sees_batch
+from jaxwishart._numerics.batching import device_count, in_blocks, sees_batch, varying_like
 from jaxwishart._numerics.bulk import grow_in_bulk
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows
 from jaxwishart._numerics.products import matmul
 
 _WIDEST = 12
-_MANY = 4096  # models that repay the compilation of a second kernel
+# Batches that repay the compilation of a second kernel. A gradient is taken again and again.
+_MANY_VALUES, _MANY_GRADIENTS = 4096, 24
 _BLOCK_ENTRIES = 2**16  # in one block's matrices, so that they stay in the cache
 
 Formula = Callable[..., Array]
@@ -35,7 +36,8 @@ def score_growth(formula: Formula, base: Factor, rows: Rows, *numbers: Array) ->
     A `base` with a `coef` and an empty `input_tril` stands for a `coef` that is known.
     """
     score = _score if sum(base.coef.shape) <= _WIDEST and len(rows.values) else _score_one
-    return score(formula, (base, rows, numbers))
+    operands = base, rows, numbers
+    return score(formula, varying_like(operands, operands))
 
 
 def _score_one(formula: Formula, operands: Operands) -> Array:
@@ -114,7 +116,8 @@ def _over_batch(formula: Formula, moving: tuple, ranks: list[int], operands: Ope
         return lax.cond(accurate, lambda: scored, lambda: one_by_one(*leaves))
 
     batch = jnp.broadcast_shapes(*(leaf.shape[:lead] for leaf in leaves))
-    if math.prod(batch) < _MANY or device_count(*leaves) > 1:
+    many = _MANY_GRADIENTS if moving else _MANY_VALUES
+    if math.prod(batch) < many or device_count(*leaves) > 1:
         return one_by_one(*leaves)
     models = _BLOCK_ENTRIES // sum(operands[0].coef.shape[-2:]) ** 2
     blocked = functools.partial(in_blocks, in_bulk, batch, models)

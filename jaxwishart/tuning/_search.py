@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxwishart._numerics.batching import varying_like
+
 # The distance from the minimum to aim for, along the most curved direction.
 _RESOLUTION = {"float32": 2e-5, "float64": 1e-8}
 _SLACK = 50  # how many times farther a search that rounding has stopped may be, and have converged
@@ -204,7 +206,7 @@ def _run(
     zero, no = jnp.zeros((), start.dtype), jnp.zeros((), bool)
     nowhere = Point(start, zero + jnp.nan, jnp.zeros_like(start), jnp.zeros(start.shape, bool))
     state = _State(nowhere, _Gauge(nowhere, zero), start, method, jnp.int32(-1), no, no)
-    state = lax.while_loop(unfinished, step, state)
+    state = lax.while_loop(unfinished, step, varying_like(state, start))
     return Found(state.point, state.converged, state.steps)
 
 

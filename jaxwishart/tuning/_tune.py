@@ -27,6 +27,7 @@ from jaxwishart._models.observations import (
     conform_shapes,
     summary_of,
 )
+from jaxwishart._numerics.batching import varying_like
 from jaxwishart.tuning._coordinates import Bounds, Coordinates, about_mean, limits
 from jaxwishart.tuning._implicit import minimum
 from jaxwishart.tuning._objective import Objective
@@ -177,7 +178,7 @@ def _tune(
     names: tuple[str, ...],
     optimizer: optax.GradientTransformation | None,
 ) -> Tuned[M]:
-    summary = cast(summary, start.dtype)
+    start, summary = varying_like((start, cast(summary, start.dtype)), start, summary, objective)
     coordinates = Coordinates.suited_to(start, summary, list(names))
     corners = lax.stop_gradient(coordinates.box(start, list(names), ranges))
     (lower, unravel), (first, _), (upper, _) = map(ravel_pytree, corners)
@@ -195,6 +196,7 @@ def _tune(
         about_mean(start, summary) if centred else (start, summary if objective is None else None)
     )
     problem = coordinates, *given, objective
+    first = varying_like(first, problem)
     fixed = functools.partial(loss, problem=lax.stop_gradient(problem))
     if optimizer is None:
         terms = 0 if summary is None else lax.stop_gradient(summary.count.sum()) * start.dim

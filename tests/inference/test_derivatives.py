@@ -52,6 +52,7 @@ def point_for(name, rng, rows, dim=3):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_fewer_rows_than_columns_with_a_weight_of_zero(name, rng):
     def loss(prior, x, weights, **inputs):
         posterior = jw.update(prior, x, weights=weights, **inputs)
@@ -84,6 +85,7 @@ def test_a_padded_row_of_nan_has_gradient_zero(rng, rows):
 
 
 @pytest.mark.parametrize("name", ["KnownMean", "KnownPrecision"])
+@pytest.mark.slow
 def test_sequential_scores_in_a_discount_of_one(name, rng):
     def loss(prior, x, discount):
         return jw.sequential_update(prior, x, discount=2 - discount)[1].sum()
@@ -92,6 +94,7 @@ def test_sequential_scores_in_a_discount_of_one(name, rng):
     check_along_a_line(with_model(name, loss), point, rng, ["discount"])
 
 
+@pytest.mark.slow
 def test_leave_one_out_with_a_dominant_row(rng):
     point = point_for("NormalWishart", rng, 8, dim=2)
     point["x"][3] *= 100
@@ -99,6 +102,7 @@ def test_leave_one_out_with_a_dominant_row(rng):
     check_along_a_line(loss, point, rng)
 
 
+@pytest.mark.slow
 def test_a_sliding_window_in_a_scan(rng):
     def loss(prior, x):
         def step(posterior, rows):
@@ -120,6 +124,7 @@ def test_divergence_from_itself_at_an_identity_prior(name, rng):
 
 
 @pytest.mark.parametrize("dim", [3, 12])
+@pytest.mark.slow
 def test_student_t_at_its_centre(rng, dim):
     def loss(given):
         x, distribution = given.pop("x"), jw.StudentT(**given)
@@ -129,6 +134,7 @@ def test_student_t_at_its_centre(rng, dim):
     check_along_a_line(loss, {"df": 2.5, "loc": loc, "scale": spd(rng, dim), "x": loc}, rng)
 
 
+@pytest.mark.slow
 def test_student_t_tails_and_conditionals(rng):
     def loss(given):
         x, p, t = given.pop("x"), given.pop("p"), jw.StudentT(**given)

@@ -90,6 +90,7 @@ def test_sequential_update_of_wide_rows(x64, rng, discount):
 
 
 @pytest.mark.parametrize("name", ["NormalWishart", "KnownPrecision"])
+@pytest.mark.slow
 def test_resumed_streams_with_a_batch_of_discounts(x64, rng, name):
     example, discount = case(name, rng, rows=40), np.array([1.0, 0.9])
     middle = jw.update(

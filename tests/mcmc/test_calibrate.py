@@ -43,6 +43,7 @@ def test_exact_draws_pass_and_compile_once(rng, kind):
     assert traces == [(5, 2)]
 
 
+@pytest.mark.slow
 def test_nuts_passes(prior):
     result = mcmc.calibrate(
         KEY, prior, lambda k, p, x: nuts(k, model=mcmc.model(p, x)), num_rows=5, num_replicates=200

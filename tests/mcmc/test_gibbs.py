@@ -65,6 +65,7 @@ def assert_mean(draws, expected):
     assert (error < 0.05 * draws.std((0, 1))).all()
 
 
+@pytest.mark.slow
 def test_a_mean_with_its_own_prior_matches_quadrature(rng):
     x = np.array([1.0, -2.0]) + rng.multivariate_normal([0, 0], np.linalg.inv(6 * SCALE), 8)
     wishart, centre = jw.Wishart(df=6, scale=SCALE), np.array([0.5, -1.0])
@@ -92,6 +93,7 @@ def test_a_mean_with_its_own_prior_matches_quadrature(rng):
     assert_mean(draws["noise"], np.tensordot(mass, 14 * np.linalg.inv(scatter), 1))
 
 
+@pytest.mark.slow
 def test_missing_entries_match_importance_sampling(rng):
     prior = priors()["NormalWishart"]
     x = np.array([1.0, -2.0]) + rng.multivariate_normal([0, 0], np.linalg.inv(6 * SCALE), 8)

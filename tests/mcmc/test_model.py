@@ -11,6 +11,7 @@ from experiments.validation_problems import MODELS, make_problem
 from jaxwishart import mcmc
 
 
+@pytest.mark.slow
 def test_numpyros_own_driver_samples_the_posterior(normal_wishart):
     run = MCMC(
         NUTS(mcmc.model(normal_wishart.prior, normal_wishart.x)),

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxwishart as jw
+from jaxwishart import tuning
 
 RNG = np.random.default_rng(0)
 X = (RNG.normal(size=(40_000, 3)) + 100).astype(np.float32)
@@ -52,6 +53,23 @@ def mesh():
     np.testing.assert_allclose(
         each, evidence(model, X.reshape(4, -1, 3), WEIGHTS.reshape(4, -1)), 1e-5
     )
+
+    # A prior that all devices share has its gradient summed over them once, with either kernel.
+    def total(prior, x):
+        return jw.log_marginal_likelihood(prior, x).sum()[None]
+
+    spread = jax.shard_map(total, **specs | {"in_specs": (PartitionSpec(), rows.spec)})
+    for groups in (4, 100):
+        x = X[: groups * 10].reshape(groups, 10, 3) - 100
+        alone = jax.jit(jax.grad(lambda *a: total(*a).sum()))(model, x)
+        with jax.set_mesh(rows.mesh):
+            gradient = jax.jit(jax.grad(lambda *a: spread(*a).sum()))
+            shared = gradient(prior(), jax.device_put(x, rows))
+        np.testing.assert_allclose(shared.mean, alone.mean, rtol=1e-3)
+
+    tuned = jax.shard_map(lambda x: tuning.tune(model, x).value[None], **specs)
+    each = jax.jit(tuned)(data[0])
+    np.testing.assert_allclose(each[-1], tuning.tune(model, np.split(X, 4)[-1]).value, rtol=1e-5)
 
 
 def host(port, rank):

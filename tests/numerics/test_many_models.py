@@ -67,6 +67,7 @@ def test_float32_on_easy_and_hard_models(name, rng):
     assert np.flatnonzero(np.isnan(gradient.mean).any(1)).tolist() == [1]
 
 
+@pytest.mark.slow
 def test_a_grid_of_priors_against_one_summary(rng, x64):
     given, data = many("NormalWishart", rng, dim=2)
     summary = jw.summarize(data["x"][:50].reshape(-1, 2))
@@ -78,6 +79,7 @@ def test_a_grid_of_priors_against_one_summary(rng, x64):
 
 
 @pytest.mark.parametrize(("models", "in_scan"), [(FEW, False), (slice(None), True)])
+@pytest.mark.slow
 def test_second_derivatives(rng, x64, models, in_scan):
     """In a `scan`, JAX differentiates the kernel itself, and not the rule around it."""
     given, data = many("KnownMean", rng, dim=2, rows=3)

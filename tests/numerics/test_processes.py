@@ -7,6 +7,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 SCRIPT = Path(__file__).with_name("in_process.py")
 
 
@@ -23,10 +25,12 @@ def run(*commands):
         assert [process.wait(timeout=200) for process in processes] == [0] * len(commands)
 
 
+@pytest.mark.slow
 def test_sharded_rows_stay_on_their_devices():
     run([SCRIPT, "mesh"])
 
 
+@pytest.mark.slow
 def test_two_hosts_each_hold_half_the_rows():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

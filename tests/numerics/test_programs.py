@@ -34,6 +34,7 @@ def everything(prior, x, weights, inputs):
 
 
 @pytest.mark.parametrize("name", ["MatrixNormalWishart", "KnownPrecision"])
+@pytest.mark.slow
 def test_every_product_is_full_precision_on_cuda(rng, name):
     prior, x, inputs = case(name, rng, 22, 200)
     program = jax.jit(jax.value_and_grad(everything, (0, 1, 2, 3)))

@@ -25,6 +25,7 @@ def groups(rng):
 
 
 @pytest.mark.usefixtures("x64")
+@pytest.mark.slow
 def test_derivatives_in_the_data_and_the_start_match_finite_differences(rng):
     x, direction = groups(rng), rng.normal(size=(8, 12, 2))
 

@@ -127,6 +127,7 @@ def test_vmap_tunes_each_data_set_and_spoils_only_the_bad_one(rng):
     np.testing.assert_allclose(results.prior.precision.df[infinite], DIM + 1 + 1e4, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_every_parameter_of_a_normal_wishart_at_a_large_offset(rng):
     offset = 1e4 * np.sqrt(np.diag(COVARIANCE))
     x = (simulate(rng, 300, ROWS, 12, count=2) + offset).astype(np.float32)
@@ -159,6 +160,7 @@ def test_a_full_matrix_stops_only_the_duplicated_column(rng):
     np.testing.assert_array_equal(result.bounds_hit["full"], [0, 1, 0])
 
 
+@pytest.mark.slow
 def test_every_parameter_of_a_regression(rng):
     inputs = rng.normal(size=(200, ROWS, 2)) * [1, 100] + [1, 0]
     shape, coef = np.array([[1, 30], [30, 1e4]]), rng.normal(size=(2, DIM)) @ ROOT.T / [[1], [100]]
@@ -183,6 +185,7 @@ def test_every_parameter_of_a_regression(rng):
     np.testing.assert_allclose(found.ravel(), z[5:], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_known_precision_has_a_closed_form_optimum(rng):
     """Group means are normal, with the covariance of the unknown mean plus COVARIANCE / N."""
     spread = np.array([[1, 0, 0], [0.5, 2, 0], [-1, 0.3, 0.7]])
@@ -203,6 +206,7 @@ def test_a_known_precision_has_a_closed_form_optimum(rng):
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1.0, 1e6])
+@pytest.mark.slow
 def test_a_held_out_objective_in_any_units(rng, scale):
     x = simulate(rng, 30, ROWS, 12)
     train, test, weight = jw.summarize(x[:, :5]), x[:, 5:], jnp.asarray([scale])
