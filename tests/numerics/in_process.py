@@ -68,7 +68,7 @@ def mesh():
         np.testing.assert_allclose(shared.mean, alone.mean, rtol=1e-3)
 
     tuned = jax.shard_map(lambda x: tuning.tune(model, x).value[None], **specs)
-    each = jax.jit(tuned)(data[0])
+    each = np.asarray(jax.jit(tuned)(data[0]))
     np.testing.assert_allclose(each[-1], tuning.tune(model, np.split(X, 4)[-1]).value, rtol=1e-5)
 
 
