@@ -36,6 +36,12 @@ def main():
     parser.add_argument("--only", default="", help="a regular expression for the rows to run")
     parser.add_argument("--sample", type=int, help="run this many rows, drawn from the seed")
     parser.add_argument("--seed", type=int, default=0, help="draws the sizes and the data")
+    parser.add_argument(
+        "--batch",
+        type=int,
+        default=30,
+        help="models under vmap in --all; with hundreds, the textbook can deadlock on jax 0.10",
+    )
     parser.add_argument("--float64", action="store_true")
     parser.add_argument("--save", type=Path, help="write the results as JSON")
     options = parser.parse_args()
@@ -48,10 +54,12 @@ def main():
     print(f"limits: {limits.bytes_per_second / 1e9:.0f} GB/s, {limits.flops / 1e9:.0f} GFLOP/s")
     print(f"peers not installed: {', '.join(absent) or 'none'}\n", flush=True)
 
-    rows = [*headline.contests(limits), *(every_call.contests() if options.all else ())]
+    rows = list(headline.contests(limits))
+    if options.all:
+        rows += every_call.contests(options.seed, options.batch)
     chosen = [i for i, (title, _) in enumerate(rows) if re.search(options.only, title)]
     if options.sample:
-        chosen = np.random.default_rng(options.seed).permutation(chosen)[: options.sample]
+        chosen = sorted(np.random.default_rng(options.seed).permutation(chosen)[: options.sample])
     results = []
     for index in chosen:
         contest = rows[index][1](np.random.default_rng([options.seed, index]))
@@ -59,7 +67,7 @@ def main():
         print(line(results[-1]), file=sys.stderr, flush=True)
         if options.save:
             options.save.write_text(json.dumps([r._asdict() for r in results]))
-        if len(results) % 20 == 0:
+        if len(results) % 60 == 0:
             jax.clear_caches()
     print("| " + " | ".join(HEADER) + " |\n" + "|---" * len(HEADER) + "|")
     print(*map(line, sorted(results, key=lambda r: r.ratio / r.target)), sep="\n")

@@ -1,7 +1,7 @@
 """Every public function and method beside the textbook, in every way that it is called."""
 
 import itertools
-from functools import partial
+from functools import lru_cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from experiments.benchmarks.timing import Contest, same_law, same_values
 
 MODES = ("plain", "numpy", "jit", "vmap", "grad")
 KEY = jax.random.key(0)
+SMALL_CALL = 5000  # numbers in and out, below which a call costs little but its dispatch
 
 
 def _from_data(prior, x, u):
@@ -80,9 +81,9 @@ def _inverse_variance(w):
 
 def wishart_calls(prior, x, u, draws):
     w, family, inv = prior.precision, jw.Wishart, jnp.linalg.inv
-    build = lambda df, scale: family(df=df, scale=scale)  # noqa: E731
+    build = lambda scale, df: family(df=df, scale=scale)  # noqa: E731
     return {
-        "constructor": (build, lambda df, scale: (df, inv(scale)), (w.df, w.scale)),
+        "constructor": (build, lambda scale, df: (df, inv(scale)), (w.scale, w.df)),
         "log_prob": (
             family.log_prob,
             jax.vmap(tb.wishart_log_prob, (None, 0)),
@@ -136,7 +137,7 @@ def student_calls(prior, x, u, draws):
     t, family, dim = jw.predictive(prior), jw.StudentT, prior.dim
     rows, keys = x[:draws], jax.random.split(KEY, len(x[:draws]))
     seen = np.random.default_rng(0).uniform(size=rows.shape) < 0.7
-    build = lambda df, loc, scale: family(df=df, loc=loc, scale=scale)  # noqa: E731
+    build = lambda scale, df, loc: family(df=df, loc=loc, scale=scale)  # noqa: E731
 
     def impute(t, x):
         return jax.lax.map(lambda row: tb.student_impute(t, *row), (keys, x, seen))
@@ -147,8 +148,8 @@ def student_calls(prior, x, u, draws):
     return {
         "constructor": (
             build,
-            lambda df, loc, scale: (df, loc, tb.cholesky(scale)),
-            (t.df, t.loc, t.scale),
+            lambda scale, df, loc: (df, loc, tb.cholesky(scale)),
+            (t.scale, t.df, t.loc),
         ),
         "log_prob": (family.log_prob, tb.student_log_prob, (t, x)),
         "log_prob observed": (lambda t, x: t.log_prob(x, observed=seen), observed, (t, rows)),
@@ -202,15 +203,27 @@ GROUPS = {name: (name, model_calls) for name in MODELS} | {
 }
 
 
-def contest(group, work, large, mode, rng):
+@lru_cache(1)
+def _calls(group, large, seed):
+    """One problem serves a whole group, so that it is set up and compiled once."""
     name, calls = GROUPS[group]
+    rng = np.random.default_rng([seed, list(GROUPS).index(group), large])
     dim = draw_size(rng, 10, 40) if large else draw_size(rng, 2, 6)
     rows = draw_size(rng, 10_000, 30_000) if large else draw_size(rng, 30, 100)
-    ours, theirs, args, *agree = calls(*problem(name, rng, dim, rows), 500 if large else 50)[work]
+    return f"{rows}x{dim}", calls(*problem(name, rng, dim, rows), 500 if large else 50)
+
+
+def contest(group, work, large, mode, seed, batch, rng):
+    size, calls = _calls(group, large, seed)
+    ours, theirs, args, *agree = calls[work]
     agree, sides = agree[0] if agree else same_values, []
+    numbers = sum(leaf.size for leaf in jax.tree.leaves((args, jax.eval_shape(ours, *args))))
+    if mode == "vmap":
+        batch = min(batch, max(3, 10**6 // numbers))
+        size, numbers = f"{batch}x{size}", batch * numbers
     for function, given in ((ours, args), (theirs, tb.plain(args))):
         if mode == "vmap":
-            function, given = jax.vmap(function), stacked(given, 3 if large else 30)
+            function, given = jax.vmap(function), stacked(given, batch)
         elif mode == "grad":
             function = jax.grad(lambda *a, f=function: sum(map(jnp.sum, jax.tree.leaves(f(*a)))))
         elif mode == "numpy":
@@ -219,15 +232,15 @@ def contest(group, work, large, mode, rng):
         sides.append(partial(function if eager else jax.jit(function), *given))
     # The two sides differentiate in different parameters, and the tests check ours.
     agree = None if mode == "grad" or (mode == "vmap" and agree is same_law) else agree
-    size, target = f"{rows}x{dim}", 1 if large else 1 / 5
+    target = 1 / 5 if numbers < SMALL_CALL else 1
     return Contest(f"{group} {work}, {mode}", size, sides[0], {"textbook": sides[1]}, target, agree)
 
 
-def contests():
+def contests(seed, batch):
     for group, (name, calls) in GROUPS.items():
         works = calls(*problem(name, np.random.default_rng(0), 2, 8), 2)
-        for work, large, mode in itertools.product(works, (False, True), MODES):
+        for large, work, mode in itertools.product((False, True), works, MODES):
             title = f"{group} {work}, {mode}, {'large' if large else 'small'}"
-            yield title, partial(contest, group, work, large, mode)
+            yield title, partial(contest, group, work, large, mode, seed, batch)
     for work in ("radius", "interval"):
         yield f"StudentT {work}, plain", partial(quantiles, work)

@@ -59,9 +59,9 @@ def once(call):
 
 def median_seconds(call, budget=0.25):
     """After a pause, since each library's idle threads spin for a moment."""
-    time.sleep(0.2)
+    time.sleep(0.15)
     times = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < 2000):
+    while len(times) < 3 or (sum(times) < budget and len(times) < 200):
         times.append(once(call)[0])
         if sum(times) > 8 * budget:
             break
@@ -77,7 +77,9 @@ def run(contest):
             contest.agree(answer, theirs)
         peers[name] = median_seconds(peer)
     peer = min(peers, key=peers.get)
-    memory = jax.jit(contest.ours.func).lower(*contest.ours.args).compile().memory_analysis()
+    program = contest.ours.func
+    program = program if isinstance(program, jax.stages.Wrapped) else jax.jit(program)
+    memory = program.lower(*contest.ours.args).compile().memory_analysis()
     return Result(
         contest.work,
         contest.size,

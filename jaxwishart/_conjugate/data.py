@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxwishart._base.checks import poison
 from jaxwishart._conjugate.summary import Summary
+from jaxwishart._numerics.batching import device_count
 from jaxwishart._numerics.gram import drop_padding
 from jaxwishart._numerics.moments import worth_condensing
 
@@ -21,13 +22,22 @@ class Data(NamedTuple):
     total_weight: Array
 
 
-def condense(x: Array | Summary, inputs: Array | None = None, weights: Array | None = None) -> Data:
-    """Reduce many rows to P + D + 1; leave a few as they are."""
+def condense(
+    x: Array | Summary,
+    inputs: Array | None = None,
+    weights: Array | None = None,
+    *,
+    scatter: bool = True,
+) -> Data:
+    """Reduce many rows to P + D + 1; leave a few as they are. Their `scatter` may be left out."""
     if isinstance(x, Summary):
         return _from_summary(x)
-    if worth_condensing((x,) if inputs is None else (inputs, x), weights):
+    if not worth_condensing((x,) if inputs is None else (inputs, x), weights):
+        return as_given(x, inputs, weights)
+    # A plain sum is the faster only for wide rows, and XLA would copy weighted ones for it.
+    if scatter or weights is not None or x.shape[1] <= 4 or device_count(x) > 1:
         return _from_summary(Summary._of_rows(x, inputs, weights))
-    return as_given(x, inputs, weights)
+    return _as_copies_of_mean(x)
 
 
 def as_given(x: Array, inputs: Array | None = None, weights: Array | None = None) -> Data:
@@ -38,6 +48,13 @@ def as_given(x: Array, inputs: Array | None = None, weights: Array | None = None
     (*given, x), kept = drop_padding((x,) if inputs is None else (inputs, x), weights)
     assert kept is not None
     return Data(jnp.ones_like(x[:, :1]), given[0] if given else None, x, kept, kept.sum())
+
+
+def _as_copies_of_mean(x: Array) -> Data:
+    """The mean stays in two parts, a typical row and a small step, so that it is not rounded."""
+    origin = jnp.median(lax.stop_gradient(x[:: len(x) // 5][:5]), 0)
+    rows, count = jnp.stack([origin, (x - origin[None]).mean(0)]), jnp.asarray(len(x), x.dtype)
+    return Data(jnp.eye(2, 1, dtype=x.dtype), None, rows, jnp.full((2, 2), count), count)
 
 
 def _from_summary(summary: Summary) -> Data:

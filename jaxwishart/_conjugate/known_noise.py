@@ -3,23 +3,22 @@
 x ~ N(mu, inv(T T^T)),   mu ~ N(m, inv(K K^T)).
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxwishart._base.broadcast import batched
 from jaxwishart._conjugate.data import Data
-from jaxwishart._distributions import student_math
 from jaxwishart._numerics.deviance import deviance_between
 from jaxwishart._numerics.distance import squared_distance
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows, blend, shrinkage
 from jaxwishart._numerics.products import matmul
 from jaxwishart._numerics.refine import gram_factor
-from jaxwishart._numerics.special import LOG_2PI, decay, geometric_sum
+from jaxwishart._numerics.special import LOG_2PI
 from jaxwishart._numerics.triangular import invert, log_det, solve, solve_transposed
 
 
@@ -35,30 +34,27 @@ class Location(NamedTuple):
         return Factor.without_inputs(self.mean_tril)
 
 
-def update(prior: Location, data: Data) -> tuple[Location, Array]:
-    """The posterior, and the log evidence: likelihood times prior over posterior, at its mean."""
-    rows = Rows(data.ones, data.x, data.weights)
+def update(prior: Location, data: Data) -> Location:
+    """The posterior. It reads only the count and the mean of the data."""
+    return given(prior, data.total_weight, functools.partial(_total, data))[0]
 
-    def residuals(at: Array) -> Array:
-        return (data.x - data.ones * at[None]).T
 
-    def total(at: Array) -> Array:
-        return matmul(rows.weigh(residuals(at)), data.ones[:, 0])
-
-    posterior, log_growth = _given(prior, data.total_weight, total)
-    at = posterior.mean
-    z = matmul(prior.tril.T, residuals(at))
+def evidence(prior: Location, data: Data) -> Array:
+    """The log evidence: likelihood times prior over posterior, at the posterior's mean."""
+    posterior, log_growth = given(prior, data.total_weight, functools.partial(_total, data))
+    at, rows = posterior.mean, Rows(data.ones, data.x, data.weights)
+    z = matmul(data.x - data.ones * at[None], prior.tril).T
     misfit = (rows.weigh(z) * z).sum() + jnp.square(matmul(at - prior.mean, prior.mean_tril)).sum()
     # The stored mean is rounded: take off what the exact one would gain.
-    misfit -= jnp.square(solve(posterior.mean_tril, _pull(prior, at, total(at)))).sum()
+    misfit -= jnp.square(solve(posterior.mean_tril, _pull(prior, at, _total(data, at)))).sum()
     normalizer = log_det(prior.tril) - len(at) / 2 * LOG_2PI
-    return posterior, data.total_weight * normalizer - (log_growth + misfit) / 2
+    return data.total_weight * normalizer - (log_growth + misfit) / 2
 
 
 def downdate(posterior: Location, data: Data) -> tuple[Location, Array]:
     """The posterior without the rows, and how much that has magnified earlier rounding."""
     weights = Rows(data.ones, data.x, data.weights).negated().weights
-    result, _ = update(posterior, data._replace(weights=weights, total_weight=-data.total_weight))
+    result = update(posterior, data._replace(weights=weights, total_weight=-data.total_weight))
     old, new = (
         matmul(jnp.abs(s.mean), jnp.abs(result.mean_tril)).max() for s in (posterior, result)
     )
@@ -85,44 +81,6 @@ def expected_log_likelihood(model: Location, x: Array) -> Array:
     return log_det(model.tril) - (len(model.mean) * LOG_2PI + spread + q * overshoot) / 2
 
 
-def leave_one_out(prior: Location, x: Array) -> Array:
-    """Every held-out posterior has the same precision, so one factor serves them all."""
-    origin = lax.stop_gradient(x.mean(0))
-    centred, others = x - origin[None], jnp.asarray(max(len(x) - 1, 0), x.dtype)
-    prior, total = prior._replace(mean=prior.mean - origin), centred.sum(0)
-    return jax.vmap(lambda row: _score(_given_sum(prior, others, total - row), row))(centred)
-
-
-def sequential_update(
-    prior: Location, start: Location | None, x: Array, discount: Array | None
-) -> tuple[Location, Array]:
-    """The data enter through a count and a sum, so no row has to wait for the one before."""
-    origin = lax.stop_gradient(x[0]) if len(x) else jnp.zeros_like(prior.mean)
-    rate = jnp.ones((), x.dtype) if discount is None else discount
-    time = jnp.arange(len(x) + 1, dtype=x.dtype)
-    centred = x - origin[None]
-
-    def join(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-        return a[0] + b[0], a[1] * decay(rate, b[0])[0] + b[1]
-
-    terms = jnp.pad(centred, ((1, 0), (0, 0)))
-    _, totals = lax.associative_scan(join, (jnp.ones_like(terms[:, :1]), terms))
-
-    def state(time: Array, total: Array) -> Location:
-        before = prior if start is None else start
-        if start is not None and discount is not None:
-            before = forget(start, prior, decay(rate, time)[0])
-        before = before._replace(mean=before.mean - origin)
-        return _given_sum(before, geometric_sum(rate, time), total)
-
-    @batched(0, 1, 1, 2, chunk_bytes=2**20)
-    def scores(time: Array, total: Array, row: Array, _size_of_a_state: Array) -> Array:
-        return _score(state(time, total), row)
-
-    end = state(time[-1], totals[-1])
-    return end._replace(mean=end.mean + origin), scores(time[:-1], totals[:-1], centred, prior.tril)
-
-
 def log_prob(model: Location, mean: Array) -> Array:
     """The Gaussian density of the mean."""
     z = matmul(mean - model.mean, model.mean_tril)
@@ -136,9 +94,7 @@ def kl_divergence(p: Location, q: Location) -> Array:
     return (deviance_between(p.mean_tril, q.mean_tril, one, one) + gap) / 2
 
 
-def _given(
-    prior: Location, count: Array, total: Callable[[Array], Array]
-) -> tuple[Location, Array]:
+def given(prior: Location, count: Array, total: Callable[[Array], Array]) -> tuple[Location, Array]:
     """K' K'^T = K K^T + N T T^T, and the mode, where `total(at)` sums the rows less `at`.
 
     One Newton step is exact on paper. The second removes the rounding of a long first step.
@@ -150,18 +106,14 @@ def _given(
     return Location(mean, grown.factor.tril, prior.tril), grown.logs.sum()
 
 
-def _given_sum(prior: Location, count: Array, total: Array) -> Location:
-    return _given(prior, count, lambda at: total - count * at)[0]
+def _total(data: Data, at: Array) -> Array:
+    rows = Rows(data.ones, data.x - data.ones * at[None], data.weights)
+    return matmul(rows.weigh(rows.values.T), data.ones[:, 0])
 
 
 def _pull(prior: Location, at: Array, total: Array) -> Array:
     """The gradient of the log posterior."""
     return _times(prior.tril, total) - _times(prior.mean_tril, at - prior.mean)
-
-
-def _score(model: Location, row: Array) -> Array:
-    df, one = jnp.full((), jnp.inf, row.dtype), jnp.ones((), row.dtype)
-    return student_math.log_prob(df, model.mean, predictive_tril(model), one, row)
 
 
 def _times(tril: Array, vector: Array) -> Array:

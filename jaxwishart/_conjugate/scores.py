@@ -9,10 +9,11 @@ from jaxwishart._conjugate.regression import Regression, predictive_df, update
 from jaxwishart._distributions.student_math import log_density
 from jaxwishart._numerics.batching import in_even_parts
 from jaxwishart._numerics.deletion import held_out
+from jaxwishart._numerics.discount import decay, geometric_sum
 from jaxwishart._numerics.distance import squared_distances
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.prefix import running
-from jaxwishart._numerics.special import LOG_2PI, decay, geometric_sum
+from jaxwishart._numerics.special import LOG_2PI
 from jaxwishart._numerics.surprise import Surprise
 
 
@@ -55,10 +56,10 @@ def sequential_update(
 
 
 def _distances(model: Regression, x: Array, inputs: Array | None) -> tuple[Array, Array]:
-    """Each row's leverage h, and its squared residual q under L L^T."""
+    """Each row's leverage h (one number, without inputs), and its squared residual q under L L^T."""
     loc, h = model.locate(None) if inputs is None else jax.vmap(model.locate)(inputs)
     q, overshoot = squared_distances(model.factor.tril, x, loc, jnp.ones_like(model.df))
-    return jnp.broadcast_to(h, q.shape), in_even_parts(jnp.multiply, (0, 0), q, overshoot)
+    return h, in_even_parts(jnp.multiply, (0, 0), q, overshoot)
 
 
 def _log_predictive(df: Array, dim: int, surprise: Surprise) -> Array:

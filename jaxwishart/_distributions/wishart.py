@@ -14,7 +14,7 @@ from jaxwishart._distributions.wishart_family import WishartFamily
 from jaxwishart._numerics.normals import times_draw
 from jaxwishart._numerics.products import matmul
 from jaxwishart._numerics.refine import gram_factor
-from jaxwishart._numerics.triangular import cholesky, diagonal, invert, solve, upper_cholesky
+from jaxwishart._numerics.triangular import cholesky_or_identity, diagonal, invert, solve
 
 
 @final
@@ -111,8 +111,9 @@ class Wishart(WishartFamily):
     def _tril(self) -> Array:
         return self.inverse_scale_tril
 
-    def _factor_value(self, value: Array) -> Array:
-        return upper_cholesky(value)
+    def _factor_value(self, value: Array) -> tuple[Array, Array]:
+        tril, failed = cholesky_or_identity(value[::-1, ::-1])
+        return tril[::-1, ::-1], failed
 
     def _root(self, factor: Array) -> Array:
         return matmul(self._tril.T, factor)
@@ -184,8 +185,8 @@ class InverseWishart(WishartFamily):
     def _tril(self) -> Array:
         return self.scale_tril
 
-    def _factor_value(self, value: Array) -> Array:
-        return cholesky(value)
+    def _factor_value(self, value: Array) -> tuple[Array, Array]:
+        return cholesky_or_identity(value)
 
     def _root(self, factor: Array) -> Array:
         return solve(factor, self._tril)

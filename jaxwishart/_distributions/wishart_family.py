@@ -33,7 +33,7 @@ from jaxwishart._numerics.deviance import deviance, deviance_between, log_ratio_
 from jaxwishart._numerics.gamma import log_unit_gamma
 from jaxwishart._numerics.normals import normals_below
 from jaxwishart._numerics.special import multigamma_remainder, multigamma_remainder_slope
-from jaxwishart._numerics.triangular import diagonal, identity_like, log_det
+from jaxwishart._numerics.triangular import log_det
 
 
 class WishartFamily(Value, abc.ABC):
@@ -47,8 +47,8 @@ class WishartFamily(Value, abc.ABC):
         """L, the lower factor of inv(W)."""
 
     @abc.abstractmethod
-    def _factor_value(self, value: Array) -> Array:
-        """A triangular factor of `value`, in the form that `_root` takes."""
+    def _factor_value(self, value: Array) -> tuple[Array, Array]:
+        """`cholesky_or_identity(value)`, with the factor in the form that `_root` takes."""
 
     @abc.abstractmethod
     def _root(self, factor: Array) -> Array:
@@ -114,12 +114,11 @@ class WishartFamily(Value, abc.ABC):
         return self._log_density(factor) + outside
 
     def _supported_factor(self, value: Array) -> tuple[Array, Array]:
-        """`_factor_value(value)` and 0; or, outside the support, a harmless factor and -inf."""
-        symmetric = value / 2 + value.T / 2
-        definite = (diagonal(self._factor_value(jax.lax.stop_gradient(symmetric))) > 0).all()
-        outside = ~(definite & is_symmetric(value)) & ~jnp.isnan(value).any()
-        factor = self._factor_value(jnp.where(outside, identity_like(value), symmetric))
-        return factor, jnp.where(outside, -jnp.inf, 0).astype(value.dtype)
+        """The factor of `value` and 0; or, outside the support, a harmless factor and -inf."""
+        symmetric = jnp.where(is_symmetric(value), value / 2 + value.T / 2, 0)
+        factor, failed = self._factor_value(symmetric)
+        outside = jnp.where(failed, -jnp.inf, 0).astype(value.dtype)
+        return poison((factor, outside), jnp.isnan(value).any())
 
     def _log_density(self, factor: Array) -> Array:
         a, dim = self.df / 2, self.dim

@@ -86,7 +86,7 @@ def _update(prior: M, x: Array | Summary, inputs: Array | None, weights: Array |
 def _posterior(
     prior: M, x: Array | Summary, inputs: Array | None, weights: Array | None
 ) -> tuple[M, Array]:
-    posterior = prior._update(condense(x, inputs, weights))
+    posterior = prior._update(condense(x, inputs, weights, scatter=prior._learns_from_scatter))
     return posterior, all_finite(posterior)
 
 

@@ -73,7 +73,8 @@ def _downdate(
 def _remove(
     posterior: M, x: Array | Summary, inputs: Array | None, weights: Array | None
 ) -> tuple[M, Array]:
-    result, magnified = posterior._downdate(condense(x, inputs, weights))
+    data = condense(x, inputs, weights, scatter=posterior._learns_from_scatter)
+    result, magnified = posterior._downdate(data)
     return result, jnp.where(all_finite(result), magnified, jnp.nan)
 
 

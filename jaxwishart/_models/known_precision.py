@@ -11,7 +11,7 @@ from jaxwishart._base.broadcast import batched, common_batch
 from jaxwishart._base.calls import checked
 from jaxwishart._base.checks import all_finite, check_finite, check_positive, poison
 from jaxwishart._base.shapes import check_shape, one_of
-from jaxwishart._conjugate import known_noise
+from jaxwishart._conjugate import known_noise, known_noise_scores
 from jaxwishart._conjugate.data import Data
 from jaxwishart._conjugate.known_noise import Location
 from jaxwishart._conjugate.summary import Summary
@@ -40,6 +40,7 @@ class KnownPrecision(Model):
     mean_precision_tril: Array
     precision_tril: Array
     _ranks: ClassVar = {"mean": 1, "mean_precision_tril": 2, "precision_tril": 2}
+    _learns_from_scatter: ClassVar = False
 
     def __init__(
         self,
@@ -137,10 +138,10 @@ class KnownPrecision(Model):
         return poison(StudentT._of(one * jnp.inf, self.mean, tril, one), ~all_finite(self))
 
     def _update(self, data: Data) -> Self:
-        return self._of(*known_noise.update(self._core(), data)[0])
+        return self._of(*known_noise.update(self._core(), data))
 
     def _evidence(self, data: Data) -> Array:
-        return known_noise.update(self._core(), data)[1]
+        return known_noise.evidence(self._core(), data)
 
     def _downdate(self, data: Data) -> tuple[Self, Array]:
         core, magnified = known_noise.downdate(self._core(), data)
@@ -153,13 +154,13 @@ class KnownPrecision(Model):
         return known_noise.expected_log_likelihood(self._core(), x)
 
     def _leave_one_out(self, x: Array, inputs: Array | None) -> Array:
-        return known_noise.leave_one_out(self._core(), x)
+        return known_noise_scores.leave_one_out(self._core(), x)
 
     def _sequential_update(
         self, resume: Self | None, x: Array, inputs: Array | None, discount: Array | None
     ) -> tuple[Self, Array]:
         start = None if resume is None else resume._core()
-        core, log_probs = known_noise.sequential_update(self._core(), start, x, discount)
+        core, log_probs = known_noise_scores.sequential_update(self._core(), start, x, discount)
         return self._of(*core), log_probs
 
     def _kl_divergence(self, other: Self) -> Array:

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping
-from typing import Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,8 @@ class Model(Value, abc.ABC):
 
     The abstract methods from `_update` on see one model, without batch axes.
     """
+
+    _learns_from_scatter: ClassVar[bool] = True
 
     @property
     @abc.abstractmethod

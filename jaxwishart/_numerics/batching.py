@@ -13,7 +13,9 @@ from jax.custom_batching import custom_vmap
 
 Tree = TypeVar("Tree")
 
-EVEN = 960  # divides by the usual numbers of threads
+# On CPU, XLA does not vectorise a loop whose length does not divide by the number of threads.
+EVEN = 48
+_PART = 20 * EVEN
 
 
 def sees_batch(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,15 +73,14 @@ def device_count(*arrays: Array | None) -> int:
 def in_even_parts(function: Callable[..., Tree], ranks: tuple[int, ...], *args: Array) -> Tree:
     """Call a broadcasting function on most of its longest axis, and then on the odd remainder.
 
-    On CPU, a loop whose length does not divide by the number of threads is not vectorised. The
-    parts are, though on one thread.
+    Both parts are vectorised (see `EVEN`), though on one thread.
     """
     shapes = [arg.shape[: arg.ndim - rank] for arg, rank in zip(args, ranks, strict=True)]
     batch = jnp.broadcast_shapes(*shapes)
-    length, threads = max(batch, default=0), math.gcd(os.cpu_count() or 1, EVEN)
-    if length < 8 * EVEN or length % threads == 0 or device_count(*args) > 1:
+    length, threads = max(batch, default=0), math.gcd(os.cpu_count() or 1, _PART)
+    if length < 8 * _PART or length % threads == 0 or device_count(*args) > 1:
         return function(*args)
-    axis, cut = batch.index(length) - len(batch), length // EVEN * EVEN
+    axis, cut = batch.index(length) - len(batch), length // _PART * _PART
 
     def part(start: int, stop: int) -> Tree:
         return function(
@@ -98,9 +99,11 @@ def in_blocks(
     function: Callable[..., Tree], batch: tuple[int, ...], elements: int, *args: Array
 ) -> Tree:
     """Walk the longest batch axis in blocks of about so many `elements`. The last one overlaps."""
+    if math.prod(batch) <= elements:
+        return function(*args)
     axis = batch.index(max(batch))
     blocks = min(batch[axis], -(-math.prod(batch) // elements))
-    size = min(-(-batch[axis] // (48 * blocks)) * 48, batch[axis])  # see `in_even_parts`
+    size = min(-(-batch[axis] // (EVEN * blocks)) * EVEN, batch[axis])
     function = jax.jit(function)
 
     def cut(start: Array | int) -> list[Array]:
@@ -116,20 +119,3 @@ def in_blocks(
     shapes = function.eval_shape(*cut(0))
     result = jax.tree.map(lambda s: jnp.zeros(batch + s.shape[len(batch) :], s.dtype), shapes)
     return lax.fori_loop(0, -(-batch[axis] // size), fill, varying_like(result, *args))
-
-
-def one_at_a_time(routine: Callable[..., Array], *matrices: Array) -> Array:
-    """Apply a LAPACK routine to a batch of matrices.
-
-    On CPU it gets one matrix per call: in jaxlib 0.10, two large batched calls that run side by
-    side each wait for the other's threads.
-    """
-    batch = jnp.broadcast_shapes(*(m.shape[:-2] for m in matrices))
-    flat = [jnp.broadcast_to(m, batch + m.shape[-2:]) for m in matrices]
-    if math.prod(batch) <= 1:
-        return routine(*flat)
-    flat = [m.reshape(-1, *m.shape[-2:]) for m in flat]
-    result = lax.platform_dependent(
-        *flat, cpu=lambda *flat: lax.map(lambda one: routine(*one), flat), default=routine
-    )
-    return result.reshape(batch + result.shape[1:])

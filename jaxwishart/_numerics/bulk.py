@@ -15,6 +15,7 @@ from jax import Array, lax
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.products import sums_together, symmetric_from_lower
 from jaxwishart._numerics.refine import allowed_loss
+from jaxwishart._numerics.triangular import diagonal
 
 
 def grow_in_bulk(base: Factor, rows: Rows) -> tuple[Array, Array, Array]:
@@ -29,11 +30,11 @@ def grow_in_bulk(base: Factor, rows: Rows) -> tuple[Array, Array, Array]:
     pivots, logs, inverse = _grow(old, added)
 
     # As in `refine.strains`. Slight growth must be accurate beside itself, and not just beside 1.
-    loss = _inner(jnp.square(inverse).swapaxes(0, 1), _diagonal(added)[:, None])[:, 0]
+    loss = _inner(jnp.square(inverse).swapaxes(0, 1), diagonal(added)[:, None])[:, 0]
     allowed = allowed_loss(old.dtype)
     precise = (loss <= allowed).all() & (loss[p:] <= allowed * logs[p:].sum(0)[None]).all()
     limits = jnp.finfo(old.dtype)
-    return pivots, logs, precise & (_diagonal(old) > np.sqrt(limits.tiny / limits.eps)).all()
+    return pivots, logs, precise & (diagonal(old) > np.sqrt(limits.tiny / limits.eps)).all()
 
 
 @jax.custom_vjp
@@ -81,10 +82,6 @@ def _inner(a: Array, b: Array) -> Array:
     return lax.scan(add, jnp.zeros_like(a[0][:, None] * b[0][None]), (a, b))[0]
 
 
-def _diagonal(matrices: Array) -> Array:
-    return matrices.reshape(-1, matrices.shape[-1])[:: len(matrices) + 1]
-
-
 @jax.custom_vjp
 def _grow(old: Array, added: Array) -> tuple[Array, Array, Array]:
     """The pivots, their logs of growth, and the new factor's inverse, which has no gradient."""
@@ -113,14 +110,14 @@ def _grow_forward(old: Array, added: Array) -> tuple[tuple[Array, Array, Array],
     zero = jnp.zeros_like(added)
     start = added, zero + jnp.eye(size, dtype=old.dtype)[..., None], *[zero[0]] * 3
     _, (steps, inverse) = lax.scan(eliminate, start, index[:, 0])
-    before, rise = _diagonal(old), _diagonal(steps)
+    before, rise = diagonal(old), diagonal(steps)
     return (before + rise, 2 * jnp.log1p(rise / before), inverse), (old, steps, inverse)
 
 
 def _grow_backward(saved: tuple, cotangents: tuple) -> tuple[Array, Array]:
     """With Y the new factor's inverse, log pivot i moves by `(Y dGram Y.T)[i, i] / 2`."""
     (old, steps, inverse), (by_pivots, by_logs, _) = saved, cotangents
-    before, rise = _diagonal(old), _diagonal(steps)
+    before, rise = diagonal(old), diagonal(steps)
     pivots = before + rise
     weighted = inverse * (by_pivots * pivots + 2 * by_logs)[:, None]
     # Below the diagonal, Y old = -Y step. The smaller of the two loses less to rounding.

@@ -27,14 +27,14 @@ def held_out(
     """
 
     def by_subtraction(h: Array, q: Array) -> tuple[Array, Array]:
-        h, q = (jnp.where(h + q > _DOMINANT, 0, part) for part in (h, q))
-        return -jnp.log1p(-h), -jnp.log1p(-q / (1 - h))
+        h, q = jnp.where(h > _DOMINANT, 0, h), jnp.where(h + q > _DOMINANT, 0, q)
+        return jnp.broadcast_to(-jnp.log1p(-h), q.shape), -jnp.log1p(-q / (1 - h))
 
     ordinary = functools.partial(in_even_parts, by_subtraction, (0, 0))
 
     def repair(h: Array, q: Array) -> tuple[Array, Array]:
         dominant = h + q > _DOMINANT
-        count = min(len(h), math.ceil(sum(full.coef.shape) / _DOMINANT))
+        count = min(len(q), math.ceil(sum(full.coef.shape) / _DOMINANT))
         indices = lax.top_k(lax.stop_gradient(h + q), count)[1][::-1]
 
         def replace(old: Array, new: Array) -> Array:
@@ -44,7 +44,7 @@ def held_out(
 
     h, q = lax.optimization_barrier((h, q))  # or XLA computes them again for the maximum
     needed = any_in_batch((h + q).max(initial=0) > _DOMINANT)
-    logs = lax.cond(needed, repair, ordinary, h, q) if len(h) else ordinary(h, q)
+    logs = lax.cond(needed, repair, ordinary, h, q) if len(q) else ordinary(h, q)
     return Surprise(log_det(full.tril) - logs[1] / 2, *logs)
 
 

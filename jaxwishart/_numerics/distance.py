@@ -18,10 +18,13 @@ from jaxwishart._numerics.batching import (
     in_even_parts,
     sees_batch,
 )
-from jaxwishart._numerics.products import dot, matmul
-from jaxwishart._numerics.triangular import invert, invert_batch, solve, solve_batch
+from jaxwishart._numerics.products import dot
+from jaxwishart._numerics.triangular import invert
+from jaxwishart._numerics.triangular_kernels import invert_batch, solve_batch
 
-_FUSED = 20  # up to this dimension, one elementwise loop beats a matrix product
+# Up to this dimension, one elementwise loop beats a matrix product. The longer loops repay their
+# compilation only on many points.
+_FUSED, _FUSED_IF_FEW, _MANY_POINTS = 32, 16, 4096
 _BLOCK_BYTES = 2**21
 
 # Powers of two: whitened coordinates shrink by the first before squaring; q stops at the second.
@@ -45,9 +48,11 @@ def _squared_distance_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...
     (tril, x, loc, stretch), (d_tril, d_x, d_loc, d_stretch) = primals, tangents
     q, overshoot = squared_distance(*primals)
     shrink = lax.rsqrt(overshoot) / stretch
-    z = solve(tril, (x - loc) * shrink)
-    pull = matmul(z, invert(tril))
-    moved = (pull * shrink * (d_x - d_loc)).sum() - dot(pull, dot(jnp.tril(d_tril), z))
+    whiten = invert(tril).T
+    z = dot(x - loc, whiten) * shrink
+    # Each tangent is whitened by itself: one that all points share then costs one product in all.
+    by_points = dot(z, dot(d_x, whiten)) - dot(z, dot(d_loc, whiten))
+    moved = shrink * by_points - (z * dot(z, dot(jnp.tril(d_tril).T, whiten))).sum()
     return (q, overshoot), (2 * (moved - q * d_stretch / stretch), jnp.zeros_like(q))
 
 
@@ -71,7 +76,7 @@ def _sum_of_squares(tril: Array, x: Array, loc: Array, gain: Array) -> Array:
         z = solve_batch(tril, (x - loc)[..., None])[..., 0]
         return jnp.square(z * gain[..., None]).sum(-1)
     inverse = invert_batch(tril)
-    if dim <= _FUSED:
+    if dim <= (_FUSED if math.prod(batch) >= _MANY_POINTS else _FUSED_IF_FEW):
         return _fused(inverse, x, loc, gain)
     if device_count(x) > 1:
         return _by_product(inverse, x, loc, gain)
@@ -79,21 +84,21 @@ def _sum_of_squares(tril: Array, x: Array, loc: Array, gain: Array) -> Array:
 
 
 def _fused(inverse: Array, x: Array, loc: Array, gain: Array) -> Array:
-    total = functools.partial(functools.reduce, operator.add)
+    add = functools.partial(functools.reduce, operator.add)
     centred = [x[..., j] - loc[..., j] for j in range(x.shape[-1])]
-    z = (total(inverse[..., i, j] * centred[j] for j in range(i + 1)) for i in range(len(centred)))
-    return total(jnp.square(entry * gain) for entry in z)
+    z = (add(inverse[..., i, j] * centred[j] for j in range(i + 1)) for i in range(len(centred)))
+    return add(jnp.square(entry * gain) for entry in z)
 
 
 def _by_product(inverse: Array, x: Array, loc: Array, gain: Array, panels: int = 1) -> Array:
     """Panels of rows of the inverse skip the zeros above its diagonal."""
     edges = np.linspace(0, x.shape[-1], panels + 1).astype(int)
-    total = jnp.zeros((), x.dtype)
+    q = jnp.zeros((), x.dtype)
     for start, stop in itertools.pairwise(edges):
         centred = x[..., :stop] - loc[..., :stop]
         z = dot(centred[..., None, :], inverse[..., start:stop, :stop].mT)[..., 0, :]
-        total += jnp.square(z * gain[..., None]).sum(-1)
-    return total
+        q += jnp.square(z * gain[..., None]).sum(-1)
+    return q
 
 
 def _by_blocks(inverse: Array, x: Array, loc: Array, gain: Array) -> Array:

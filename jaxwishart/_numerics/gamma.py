@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxwishart._numerics.batching import EVEN
 from jaxwishart._numerics.special import log1p_remainder, log_gamma_ratio
 
 _GROUP = 16  # rejected draws are rare, so this many share each further proposal
@@ -31,7 +32,7 @@ def _propose(key: Array, a: Array) -> tuple[Array, Array]:
 
 def _marsaglia_tsang(key: Array, a: Array) -> tuple[Array, Array]:
     """Exact rejection sampling for a >= 1. What is left of the accepting uniform is a fresh one."""
-    padding = -a.size % (_GROUP * (48 if a.size > 2**14 else 1))  # see `in_even_parts`
+    padding = -a.size % (_GROUP * (EVEN if a.size > 2**14 else 1))
     groups = jnp.pad(a.ravel(), (0, padding), constant_values=np.inf).reshape(-1, _GROUP)
     slots = jnp.arange(_GROUP, dtype=jnp.int32)[None]
     State = tuple[Array, Array, Array]

@@ -8,13 +8,14 @@ from jax import Array, lax
 
 from jaxwishart._base.checks import all_finite
 from jaxwishart._numerics.batching import any_in_batch, varying_like
+from jaxwishart._numerics.discount import decay, earlier_sums
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows, blend
 from jaxwishart._numerics.products import SMALL, dot, total
 from jaxwishart._numerics.refine import allowed_loss
-from jaxwishart._numerics.special import decay
 from jaxwishart._numerics.surprise import Surprise, among_rows
 from jaxwishart._numerics.triangular import cholesky, diagonal, log_det
+from jaxwishart._numerics.triangular_kernels import MEDIUM
 
 _SCORE_LOSS = 4  # a score feeds no later step, so it may lose a little more than an update
 
@@ -27,7 +28,7 @@ def running(
     if not count:
         return start, Surprise(*[rows.values[:, 0]] * 3)
     by_lemma = discount is None and width >= SMALL
-    size = min(count, 128 if width < SMALL else 64 if by_lemma or width <= 32 else 32)
+    size = min(count, 128 if width < SMALL else 64)
     # A gradient stores one factor per group of blocks, which keeps its memory at O(N D).
     group = min(-(-width // size), -(-count // size))
     padding = -count % (size * group)
@@ -76,36 +77,28 @@ def _by_lemma(factor: Factor, rows: Rows) -> Surprise:
 
 @jax.custom_jvp
 def _by_sums(*block: Any) -> Surprise:
-    """A factor per row: side by side if that is well conditioned, else in turn."""
-    surprise, poor = _side_by_side(*block)
+    """A factor per row: all in the block's frame if that is well conditioned, else in turn."""
+    surprise, poor = _in_one_frame(*block)
     return lax.cond(poor, lambda: _in_turn(*block), lambda: surprise)
 
 
 @_by_sums.defjvp
 def _by_sums_jvp(block: tuple, tangents: tuple) -> tuple[Surprise, Surprise]:
-    poor = _side_by_side(*lax.stop_gradient(block))[1]
+    poor = _in_one_frame(*lax.stop_gradient(block))[1]
 
     def chosen(*block: Any) -> Surprise:  # a failed attempt must not put its NaN in the gradient
-        return lax.cond(poor, lambda: _in_turn(*block), lambda: _side_by_side(*block)[0])
+        return lax.cond(poor, lambda: _in_turn(*block), lambda: _in_one_frame(*block)[0])
 
     return jax.jvp(chosen, block, tangents)
 
 
-def _side_by_side(
+def _in_one_frame(
     prior: Factor, factor: Factor, rows: Rows, discount: Array | None
 ) -> tuple[Surprise, Array]:
     z = factor.whiten(rows).T
-    size, width = z.shape
-    time = jnp.arange(size, dtype=z.dtype)
-    ages = time[:, None] - 1 - time[None]
-    held = jnp.eye(width, dtype=z.dtype)[None]
-    weights = (ages >= 0).astype(z.dtype)
-    if discount is not None:
-        kept, lost = decay(discount, time[:, None, None])
-        held = kept * held + lost * factor.gram(prior.as_rows())[None]
-        weights *= decay(discount, jnp.maximum(ages, 0))[0]
-    products = (z[:, :, None] * z[:, None]).reshape(size, -1)
-    grams = held + dot(weights, products).reshape(size, width, width)
+    start = jnp.eye(z.shape[1], dtype=z.dtype)
+    rate = jnp.ones((), z.dtype) if discount is None else discount
+    lasting = jnp.zeros_like(start) if discount is None else factor.gram(prior.as_rows())
 
     def score(gram: Array, z: Array) -> tuple[Surprise, Array]:
         # Bordered by z, the matrix has the whitened z in its factor's last row: no solve is needed.
@@ -115,9 +108,22 @@ def _side_by_side(
         growth = total(jnp.log(pivots[len(factor.coef) :]))
         return _surprise(factor, tril[-1, :-1], growth), diagonal(gram) / jnp.square(pivots)
 
-    surprise, loss = jax.vmap(score)(grams, z)
+    def step(gram: Array, z: Array) -> tuple[Array, tuple[Surprise, Array]]:
+        return gram + ((1 - rate) * (lasting - gram) + jnp.outer(z, z)), score(gram, z)
+
+    if len(start) < MEDIUM:
+        surprise, loss = jax.vmap(score)(_all_grams(start, lasting, z, rate), z)
+    else:  # one large matrix at a time stays in the cache
+        _, (surprise, loss) = lax.scan(step, varying_like(start, z, lasting, rate), z)
     accurate = (loss < _SCORE_LOSS * allowed_loss(z.dtype)).all() & all_finite(surprise)
     return surprise, any_in_batch(~accurate & all_finite(z))
+
+
+def _all_grams(start: Array, lasting: Array, z: Array, rate: Array) -> Array:
+    """The Gram matrix before each row."""
+    kept, lost = decay(rate, jnp.arange(len(z), dtype=z.dtype)[:, None, None])
+    added = earlier_sums((z[:, :, None] * z[:, None]).reshape(len(z), -1), rate)
+    return kept * start[None] + lost * lasting[None] + added.reshape(len(z), *start.shape)
 
 
 def _in_turn(prior: Factor, factor: Factor, rows: Rows, discount: Array | None) -> Surprise:

@@ -13,7 +13,7 @@ from jaxwishart._numerics.batching import batch_size, sees_batch
 
 # Up to this size, elementwise code that XLA fuses beats a library call per matrix.
 SMALL = 9
-_MANY = 16  # matrices in a batch that repay the compilation of a long unrolled product
+MANY = 16  # matrices in a batch that repay a kernel which runs across them
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -100,7 +100,7 @@ def _narrow_product(a: Array, b: Array) -> Array:
 
 @sees_batch
 def _unrolled_in_a_batch(a: Array, b: Array) -> Array:
-    return _unrolled(a, b) if max(batch_size(a, 2), batch_size(b, 2)) >= _MANY else dot(a, b)
+    return _unrolled(a, b) if max(batch_size(a, 2), batch_size(b, 2)) >= MANY else dot(a, b)
 
 
 def tangent_matmul(tangent: Array, b: Array) -> Array:

@@ -63,23 +63,6 @@ scaled_log1p.defjvps(
 )
 
 
-def decay(discount: Array, steps: Array) -> tuple[Array, Array]:
-    """`discount**steps` and its complement, both accurate, with derivatives at 0 and 1 too."""
-    zero = discount == 0
-    exponent = steps * jnp.log(jnp.where(zero, 1, discount))
-    at_zero = sum(jnp.where(steps == k, discount**k, 0) for k in range(3))
-    kept = jnp.where(zero, at_zero, jnp.exp(exponent))
-    return kept, jnp.where(zero, 1 - at_zero, -jnp.expm1(exponent))
-
-
-def geometric_sum(discount: Array, steps: Array) -> Array:
-    """`sum(discount**k for k in range(steps))`, smooth through `discount` = 1."""
-    near = discount > 0.5
-    rate = jnp.log(jnp.where(near, discount, 1))
-    by_rate = steps * _expm1_over(steps * rate) / _expm1_over(rate)
-    return jnp.where(near, by_rate, decay(discount, steps)[1] / jnp.where(near, 1, 1 - discount))
-
-
 def log_gamma_ratio(a: Array, h: Array | float) -> Array:
     """`lgamma(a + h) - lgamma(a) - h log(a)`, which tends to 0 as `a` grows to inf."""
     return _beyond_stirling(a, h) - _stirling_error(a)
@@ -124,14 +107,6 @@ def _remainder(dim: int, a: Array, less: Array | None = None) -> Array:
 
 def _remainder_slope(dim: int, a: Array) -> Array:
     return jax.jvp(functools.partial(_remainder, dim), (a,), (jnp.ones_like(a),))[1]
-
-
-def _expm1_over(x: Array) -> Array:
-    """`expm1(x) / x`."""
-    small = jnp.abs(x) < 0.5
-    far = jnp.where(small, 1, x)
-    series = polynomial([1 / math.factorial(k + 1) for k in range(15)], jnp.where(small, x, 0))
-    return jnp.where(small, series, jnp.expm1(far) / far)
 
 
 def _is_small(u: Array) -> Array:

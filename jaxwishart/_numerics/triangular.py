@@ -1,19 +1,19 @@
 """Cholesky factors and triangular solves, for one matrix at a time (batch them with `vmap`)."""
 
-import functools
-import math
-
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxwishart._numerics.batching import batch_size, one_at_a_time, sees_batch
-from jaxwishart._numerics.products import SMALL, dot, matmul, total
+from jaxwishart._numerics.batching import sees_batch
+from jaxwishart._numerics.products import matmul, total
+from jaxwishart._numerics.triangular_kernels import cholesky_batch, solve_batch
+
+_cholesky, _solve = sees_batch(cholesky_batch), sees_batch(solve_batch)
 
 
 def diagonal(matrix: Array) -> Array:
-    """The diagonal, as a strided slice: its transpose is a pad, where a gather's is a scatter."""
-    return matrix.reshape(-1)[:: len(matrix) + 1]
+    """The diagonal of (D, D, ...). A strided slice transposes to a pad, a gather to a scatter."""
+    return matrix.reshape(len(matrix) ** 2, *matrix.shape[2:])[:: len(matrix) + 1]
 
 
 def identity_like(matrix: Array) -> Array:
@@ -41,8 +41,27 @@ def cholesky(matrix: Array) -> Array:
 @cholesky.defjvp
 def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     tril = cholesky(*primals)
+    return tril, _factor_tangent(tril, *tangents)
+
+
+@jax.custom_jvp
+def cholesky_or_identity(matrix: Array) -> tuple[Array, Array]:
+    """The lower factor and 0. If there is none: the identity, which has no derivative, and 1."""
+    tril = cholesky(matrix)
+    failed = ~(diagonal(tril) > 0).all()
+    return jnp.where(failed, identity_like(tril), tril), failed.astype(tril.dtype)
+
+
+@cholesky_or_identity.defjvp
+def _cholesky_or_identity_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple:
+    tril, failed = cholesky_or_identity(*primals)
+    tangent = _factor_tangent(tril, (1 - failed) * tangents[0])
+    return (tril, failed), (tangent, jnp.zeros_like(failed))
+
+
+def _factor_tangent(tril: Array, tangent: Array) -> Array:
     inverse = invert(tril)
-    return tril, matmul(tril, lower_half(matmul(matmul(inverse, *tangents), inverse.T)))
+    return matmul(tril, lower_half(matmul(matmul(inverse, tangent), inverse.T)))
 
 
 def lower_half(symmetric: Array) -> Array:
@@ -82,51 +101,3 @@ def _solve_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> t
     (tril, b), (d_tril, d_b) = primals, tangents
     result = _solve_matrix(tril, b)
     return result, matmul(invert(tril), d_b - matmul(jnp.tril(d_tril), result))
-
-
-def _is_elementwise(*matrices: Array) -> bool:
-    """For a single matrix, a library call is as fast and compiles sooner."""
-    return matrices[0].shape[-1] <= SMALL and any(batch_size(m, 2) > 1 for m in matrices)
-
-
-@sees_batch
-def _cholesky(matrix: Array) -> Array:
-    if not _is_elementwise(matrix):
-        return one_at_a_time(functools.partial(lax.linalg.cholesky, symmetrize_input=False), matrix)
-    dim = matrix.shape[-1]
-    row = jnp.arange(dim)[:, None]
-
-    def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
-        column = jnp.where(row >= j, rest[j], 0) / jnp.sqrt(rest[j, j][None])
-        return rest - column[:, None] * column[None], column
-
-    # Transposed, the batch is the last axis and fills the vector lanes.
-    _, columns = lax.scan(eliminate, matrix.reshape(-1, dim, dim).T, jnp.arange(dim))
-    return columns.T.reshape(matrix.shape)
-
-
-def solve_batch(tril: Array, b: Array) -> Array:
-    """`inv(tril) @ b` over leading axes of equal number, with no derivative rule."""
-    dim, columns = b.shape[-2:]
-    if _is_elementwise(tril, b):
-        rows: list[Array] = []
-        for i in range(dim):
-            row = b[..., i, :]
-            for j, earlier in enumerate(rows):
-                row -= tril[..., i, j, None] * earlier
-            rows.append(row / tril[..., i, i, None])
-        return jnp.stack(rows, -2)
-    batch = jnp.broadcast_shapes(tril.shape[:-2], b.shape[:-2])
-    if math.prod(batch) * columns > 2 * dim * batch_size(tril, 2):
-        return dot(invert_batch(tril), b)  # a product runs several times faster than a solve
-    routine = functools.partial(lax.linalg.triangular_solve, left_side=True, lower=True)
-    return one_at_a_time(routine, tril, b)
-
-
-def invert_batch(tril: Array) -> Array:
-    """The inverses over leading axes, with no derivative rule."""
-    identity = jnp.eye(tril.shape[-1], dtype=tril.dtype)
-    return solve_batch(tril, jnp.broadcast_to(identity, tril.shape))
-
-
-_solve = sees_batch(solve_batch)
