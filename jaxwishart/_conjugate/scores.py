@@ -56,7 +56,7 @@ def sequential_update(
 
 
 def _distances(model: Regression, x: Array, inputs: Array | None) -> tuple[Array, Array]:
-    """Each row's leverage h (one number, without inputs), and its squared residual q under L L^T."""
+    """Each row's leverage h (shared, without inputs), and its squared residual q under L L^T."""
     loc, h = model.locate(None) if inputs is None else jax.vmap(model.locate)(inputs)
     q, overshoot = squared_distances(model.factor.tril, x, loc, jnp.ones_like(model.df))
     return h, in_even_parts(jnp.multiply, (0, 0), q, overshoot)

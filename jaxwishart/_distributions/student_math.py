@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxwishart._base.broadcast import batched
 from jaxwishart._base.checks import all_finite, poison
+from jaxwishart._numerics import streams
 from jaxwishart._numerics.batching import in_even_parts
 from jaxwishart._numerics.distance import squared_distance, squared_distances
 from jaxwishart._numerics.gamma import log_unit_gamma
@@ -86,8 +87,8 @@ def interval(
 
 def noise(key: Array, df: Array, dim: int) -> tuple[Array, Array]:
     """Standard normals (..., D), and sqrt(df / chi2(df)) for each entry of `df`."""
-    normal_key, chi_key = jax.random.split(key)
-    normals = jax.random.normal(normal_key, (*df.shape, dim), df.dtype)
+    normal_key, chi_key = streams.split(key)
+    normals = streams.normals(normal_key, (*df.shape, dim), df.dtype)
     return normals, jnp.exp(-log_unit_gamma(chi_key, df / 2) / 2)
 
 

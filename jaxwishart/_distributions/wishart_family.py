@@ -12,7 +12,6 @@ Unlike the usual form, no term grows in proportion to df, so nothing large cance
 import abc
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -29,6 +28,7 @@ from jaxwishart._base.checks import (
 from jaxwishart._base.shapes import check_shape
 from jaxwishart._base.value import Value
 from jaxwishart._distributions.matrices import factor_argument, from_factor
+from jaxwishart._numerics import streams
 from jaxwishart._numerics.deviance import deviance, deviance_between, log_ratio_and_excess
 from jaxwishart._numerics.gamma import log_unit_gamma
 from jaxwishart._numerics.normals import normals_below
@@ -164,7 +164,7 @@ class WishartFamily(Value, abc.ABC):
 
 def _bartlett(key: Array, df: Array, dim: int) -> Array:
     """Lower A with A A^T ~ Wishart(df, I): normals below a diagonal of chi(df - i) variables."""
-    chi_key, normal_key = jax.random.split(key)
+    chi_key, normal_key = streams.split(key)
     lead = range(df.ndim)
     counts = df[..., None] - jnp.expand_dims(jnp.arange(dim, dtype=df.dtype), lead)
     chi = jnp.sqrt(counts) * jnp.exp(log_unit_gamma(chi_key, counts / 2) / 2)

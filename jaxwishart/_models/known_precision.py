@@ -2,7 +2,6 @@
 
 from typing import ClassVar, Self, final
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,6 +18,7 @@ from jaxwishart._distributions.matrices import factor_argument, from_factor, inv
 from jaxwishart._distributions.student_t import StudentT
 from jaxwishart._models.model import Model
 from jaxwishart._models.observations import check_not_empty, summary_for_prior
+from jaxwishart._numerics import streams
 from jaxwishart._numerics.triangular import solve_transposed
 
 
@@ -121,7 +121,8 @@ class KnownPrecision(Model):
         return Location(self.mean, self.mean_precision_tril, self.precision_tril)
 
     def _sample(self, key: Array, shape: tuple[int, ...]) -> dict[str, Array]:
-        return {"mean": self._transform(jax.random.normal(key, (*shape, self.dim), self.dtype))}
+        normals = streams.normals(streams.split(key)[0], (*shape, self.dim), self.dtype)
+        return {"mean": self._transform(normals)}
 
     @batched(0, 1)
     def _transform(self, normals: Array) -> Array:

@@ -3,7 +3,6 @@
 import abc
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -18,6 +17,7 @@ from jaxwishart._distributions.matrices import from_factor
 from jaxwishart._distributions.student_t import StudentT
 from jaxwishart._distributions.wishart import InverseWishart, Wishart
 from jaxwishart._models.model import Model
+from jaxwishart._numerics import streams
 
 
 class WishartModel(Model):
@@ -58,12 +58,12 @@ class WishartModel(Model):
         return self.precision
 
     def _sample(self, key: Array, shape: tuple[int, ...]) -> dict[str, Array]:
-        precision_key, coef_key = jax.random.split(key)
+        precision_key, coef_key = streams.split(key)
         df = jnp.broadcast_to(self.precision.df, self.batch_shape)
         precision = Wishart._of(df, self.precision.inverse_scale_tril)
         tril = precision.sample_tril(precision_key, shape[: len(shape) - df.ndim])
         rows = self.num_inputs or len(self._unknowns) - 1
-        normals = jax.random.normal(coef_key, (*shape, rows, self.dim), self.dtype)
+        normals = streams.normals(coef_key, (*shape, rows, self.dim), self.dtype)
         coef, tril = self._draw_coef(tril, normals)
         return self._name_coef(coef) | {"precision": from_factor(tril)}
 

@@ -1,13 +1,12 @@
 """Triangular matrices of normal draws, laid out to suit the product that follows."""
 
-import functools
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxwishart._numerics import streams
 from jaxwishart._numerics.products import SMALL, matmul
 
 
@@ -27,8 +26,7 @@ def _entry_by_entry(key: Array, diagonals: Array) -> Array:
     """With the draws as the last axis, each entry is written as one contiguous run."""
     count, dim = diagonals.shape
     below = np.tril_indices(dim, -1)
-    normals = jax.random.normal(key, (len(below[0]) * count,), diagonals.dtype)
-    normals = normals.reshape(len(below[0]), count)
+    normals = streams.normals(key, (len(below[0]), count), diagonals.dtype)
     factors = jnp.eye(dim, dtype=diagonals.dtype)[..., None] * diagonals.T[None]
     factors = factors.at[below].set(normals, indices_are_sorted=True, unique_indices=True)
     return jnp.moveaxis(factors, -1, 0)
@@ -37,10 +35,6 @@ def _entry_by_entry(key: Array, diagonals: Array) -> Array:
 def _row_by_row(key: Array, diagonals: Array) -> Array:
     """Half the transpose's rows are drawn. Turned around, their unused part gives the others."""
     count, dim = diagonals.shape
-    shape = count, (dim + 1) // 2, dim
-    size = math.prod(shape)
-    # Drawn in a loop, the normals are not recomputed inside what follows, which does not vectorise.
-    draw = functools.partial(jax.random.normal, shape=(-(-size // 96) * 48,), dtype=diagonals.dtype)
-    half = lax.map(draw, jax.random.split(key)).ravel()[:size].reshape(shape)
+    half = streams.normals(key, (count, (dim + 1) // 2, dim), diagonals.dtype)
     rows = jnp.concatenate([half, half[:, : dim // 2][:, ::-1, ::-1]], 1)
     return jnp.where(jnp.eye(dim, dtype=bool)[None], diagonals[..., None], jnp.triu(rows)).mT

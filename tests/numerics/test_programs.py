@@ -48,8 +48,8 @@ def test_every_product_is_full_precision_on_cuda(rng, name):
 
 
 def test_cpu_blocking_does_not_reach_cuda(rng):
-    t = jw.predictive(case("KnownMean", rng, 30).prior)
-    rows = jax.ShapeDtypeStruct((10**6, 30), jnp.float32)
+    t = jw.predictive(case("KnownMean", rng, 40).prior)
+    rows = jax.ShapeDtypeStruct((10**6, 40), jnp.float32)
     for platform in ("cpu", "cuda"):
         exported = jax.export.export(jax.jit(t.log_prob), platforms=[platform])(rows)
         assert ("stablehlo.while" in exported.mlir_module()) == (platform == "cpu")
