@@ -203,6 +203,10 @@ GROUPS = {name: (name, model_calls) for name in MODELS} | {
 }
 
 
+def _summed(function, *args):
+    return sum(map(jnp.sum, jax.tree.leaves(function(*args))))
+
+
 @lru_cache(1)
 def _calls(group, large, seed):
     """One problem serves a whole group, so that it is set up and compiled once."""
@@ -225,7 +229,7 @@ def contest(group, work, large, mode, seed, batch, rng):
         if mode == "vmap":
             function, given = jax.vmap(function), stacked(given, batch)
         elif mode == "grad":
-            function = jax.grad(lambda *a, f=function: sum(map(jnp.sum, jax.tree.leaves(f(*a)))))
+            function = jax.value_and_grad(partial(_summed, function))
         elif mode == "numpy":
             given = tuple(np.asarray(a) if isinstance(a, jax.Array) else a for a in given)
         eager = not sides and mode in ("plain", "numpy")

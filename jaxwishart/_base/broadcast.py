@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec, auto_axes
@@ -113,7 +114,14 @@ def _in_chunks(function: Callable[..., Any], along: list[bool], size: int) -> Ca
         def one(sliced: list[Array | None]) -> Any:
             return function(*(x if s is None else s for x, s in zip(leaves, sliced, strict=True)))
 
-        sliced = [leaf if on else None for leaf, on in zip(leaves, along, strict=True)]
-        return jax.lax.map(jax.checkpoint(one), sliced, batch_size=size)
+        def padded(leaf: Array) -> Array:
+            return jnp.pad(leaf, [(0, -count % length)] + [(0, 0)] * (leaf.ndim - 1), "edge")
+
+        # Equal chunks compile once, where a remainder would compile again. Even ones vectorise.
+        count = len(leaves[along.index(True)])
+        length = 2 * math.ceil(count / math.ceil(count / size) / 2)
+        sliced = [padded(leaf) if on else None for leaf, on in zip(leaves, along, strict=True)]
+        result = jax.lax.map(jax.checkpoint(one), sliced, batch_size=length)
+        return jax.tree.map(lambda leaf: leaf[:count], result)
 
     return call

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jaxwishart._base.checks import poison
 from jaxwishart._conjugate.summary import Summary
 from jaxwishart._numerics.batching import device_count
+from jaxwishart._numerics.factor import Rows
 from jaxwishart._numerics.gram import drop_padding
 from jaxwishart._numerics.moments import worth_condensing
 
@@ -50,9 +51,22 @@ def as_given(x: Array, inputs: Array | None = None, weights: Array | None = None
     return Data(jnp.ones_like(x[:, :1]), given[0] if given else None, x, kept, kept.sum())
 
 
+def typical_row(x: Array) -> Array:
+    """An origin for sums that one outlier does not move: the median of a few rows."""
+    few = lax.stop_gradient(x[:: max(len(x) // 5, 1)][:5])
+    return jnp.sort(few, 0)[len(few) // 2] if len(x) else jnp.zeros(x.shape[1], x.dtype)
+
+
+def heaviest_row(data: Data) -> Array:
+    """An origin for weighted sums."""
+    ones = data.ones.T
+    weights = Rows(data.ones, data.x, data.weights).weigh(ones) * ones
+    return lax.stop_gradient(data.x[weights.argmax()]) if len(data.x) else data.x.sum(0)
+
+
 def _as_copies_of_mean(x: Array) -> Data:
     """The mean stays in two parts, a typical row and a small step, so that it is not rounded."""
-    origin = jnp.median(lax.stop_gradient(x[:: len(x) // 5][:5]), 0)
+    origin = typical_row(x)
     rows, count = jnp.stack([origin, (x - origin[None]).mean(0)]), jnp.asarray(len(x), x.dtype)
     return Data(jnp.eye(2, 1, dtype=x.dtype), None, rows, jnp.full((2, 2), count), count)
 

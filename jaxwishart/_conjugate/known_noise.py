@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxwishart._conjugate.data import Data
+from jaxwishart._conjugate.data import Data, heaviest_row
 from jaxwishart._numerics.deviance import deviance_between
 from jaxwishart._numerics.distance import squared_distance
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows, blend, shrinkage
-from jaxwishart._numerics.products import matmul
+from jaxwishart._numerics.growth_score import score_growth
+from jaxwishart._numerics.products import dot, matmul, total
 from jaxwishart._numerics.refine import gram_factor
 from jaxwishart._numerics.special import LOG_2PI
-from jaxwishart._numerics.triangular import invert, log_det, solve, solve_transposed
+from jaxwishart._numerics.triangular import identity_like, invert, log_det, solve, solve_transposed
 
 
 class Location(NamedTuple):
@@ -36,19 +37,30 @@ class Location(NamedTuple):
 
 def update(prior: Location, data: Data) -> Location:
     """The posterior. It reads only the count and the mean of the data."""
-    return given(prior, data.total_weight, functools.partial(_total, data))[0]
+    return given(prior, data.total_weight, functools.partial(_sum_about, data))
 
 
 def evidence(prior: Location, data: Data) -> Array:
-    """The log evidence: likelihood times prior over posterior, at the posterior's mean."""
-    posterior, log_growth = given(prior, data.total_weight, functools.partial(_total, data))
-    at, rows = posterior.mean, Rows(data.ones, data.x, data.weights)
-    z = matmul(data.x - data.ones * at[None], prior.tril).T
-    misfit = (rows.weigh(z) * z).sum() + jnp.square(matmul(at - prior.mean, prior.mean_tril)).sum()
-    # The stored mean is rounded: take off what the exact one would gain.
-    misfit -= jnp.square(solve(posterior.mean_tril, _pull(prior, at, _total(data, at)))).sum()
-    normalizer = log_det(prior.tril) - len(at) / 2 * LOG_2PI
-    return data.total_weight * normalizer - (log_growth + misfit) / 2
+    """N (log det T - D/2 log(2 pi)) - log(det K' / det K) - misfit / 2.
+
+    The misfit is the least sum of squares when `T^T x` is regressed on the inputs `T^T`, with the
+    mean as the coefficients. So both terms come from adding that regression's rows to a factor.
+    """
+    dim, n = len(prior.mean), data.total_weight
+    # The centre stays in two parts: XLA may round their sum differently in each place that uses it.
+    origin = heaviest_row(data)
+    step = lax.stop_gradient(_sum_about(data, origin) / jnp.where(n > 0, n, 1))
+    z = dot(data.x - data.ones * origin[None] - data.ones * step[None], prior.tril).T
+    weighted = Rows(data.ones, data.x, data.weights).weigh(z)
+    sums, squares = dot(weighted, data.ones), (weighted * z).sum(keepdims=True)
+    gram = jnp.block([[n * identity_like(prior.tril), sums], [sums.T, squares]])
+    rows = Rows(jnp.pad(prior.tril.T, ((0, 1), (0, 0))), identity_like(gram)[:, dim:], gram)
+    base = Factor((prior.mean - origin - step)[:, None], prior.mean_tril, jnp.ones_like(squares))
+    return n * (log_det(prior.tril) - dim / 2 * LOG_2PI) - score_growth(_penalty, base, rows)
+
+
+def _penalty(pivots: Array, input_logs: Array, logs: Array) -> Array:
+    return (total(input_logs) + (pivots[0] - 1) * (pivots[0] + 1)) / 2
 
 
 def downdate(posterior: Location, data: Data) -> tuple[Location, Array]:
@@ -94,26 +106,26 @@ def kl_divergence(p: Location, q: Location) -> Array:
     return (deviance_between(p.mean_tril, q.mean_tril, one, one) + gap) / 2
 
 
-def given(prior: Location, count: Array, total: Callable[[Array], Array]) -> tuple[Location, Array]:
-    """K' K'^T = K K^T + N T T^T, and the mode, where `total(at)` sums the rows less `at`.
+def given(prior: Location, count: Array, sum_about: Callable[[Array], Array]) -> Location:
+    """K' K'^T = K K^T + N T T^T, and the mode, where `sum_about(at)` sums the rows less `at`.
 
     One Newton step is exact on paper. The second removes the rounding of a long first step.
     """
     grown = add_rows(prior.factor, Factor.without_inputs(prior.tril).as_rows(count))
     mean = prior.mean
     for _ in range(2):
-        mean += _over(grown.factor.tril, _pull(prior, mean, total(mean)))
-    return Location(mean, grown.factor.tril, prior.tril), grown.logs.sum()
+        mean += _over(grown.factor.tril, _pull(prior, mean, sum_about(mean)))
+    return Location(mean, grown.factor.tril, prior.tril)
 
 
-def _total(data: Data, at: Array) -> Array:
+def _sum_about(data: Data, at: Array) -> Array:
     rows = Rows(data.ones, data.x - data.ones * at[None], data.weights)
     return matmul(rows.weigh(rows.values.T), data.ones[:, 0])
 
 
-def _pull(prior: Location, at: Array, total: Array) -> Array:
+def _pull(prior: Location, at: Array, sum_: Array) -> Array:
     """The gradient of the log posterior."""
-    return _times(prior.tril, total) - _times(prior.mean_tril, at - prior.mean)
+    return _times(prior.tril, sum_) - _times(prior.mean_tril, at - prior.mean)
 
 
 def _times(tril: Array, vector: Array) -> Array:

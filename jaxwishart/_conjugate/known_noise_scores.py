@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxwishart._base.broadcast import batched
+from jaxwishart._conjugate.data import typical_row
 from jaxwishart._conjugate.known_noise import Location, forget, given, predictive_tril
 from jaxwishart._distributions import student_math
 from jaxwishart._numerics.axes import principal_axes
@@ -21,7 +22,7 @@ _FEW = 8  # rows that do not repay a decomposition
 
 def leave_one_out(prior: Location, x: Array) -> Array:
     """Every held-out posterior has the same precision, so one factor serves them all."""
-    origin = lax.stop_gradient(x.mean(0))
+    origin = typical_row(x)
     centred, others = x - origin[None], jnp.asarray(max(len(x) - 1, 0), x.dtype)
     prior, whole = _about(prior, origin), centred.sum(0)
     return jax.vmap(lambda row: _score(prior, others, whole - row, row))(centred)
@@ -31,7 +32,7 @@ def sequential_update(
     prior: Location, start: Location | None, x: Array, discount: Array | None
 ) -> tuple[Location, Array]:
     """Counts and sums are cumulative, so no row has to wait for the one before."""
-    origin = lax.stop_gradient(x[0]) if len(x) else jnp.zeros_like(prior.mean)
+    origin = typical_row(x)
     rate = jnp.ones((), x.dtype) if discount is None else discount
     time = jnp.arange(len(x) + 1, dtype=x.dtype)
     centred, counts = x - origin[None], geometric_sum(rate, time)
@@ -92,7 +93,7 @@ def _about(model: Location, origin: Array) -> Location:
 
 
 def _given_sum(prior: Location, count: Array, sum_: Array) -> Location:
-    return given(prior, count, lambda at: sum_ - count * at)[0]
+    return given(prior, count, lambda at: sum_ - count * at)
 
 
 def _score(prior: Location, count: Array, sum_: Array, row: Array) -> Array:

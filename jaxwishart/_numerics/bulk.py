@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwishart._numerics.factor import Factor, Rows
-from jaxwishart._numerics.products import sums_together, symmetric_from_lower
+from jaxwishart._numerics.products import lower_products, sums_together, symmetric_from_lower
 from jaxwishart._numerics.refine import allowed_loss
 from jaxwishart._numerics.triangular import diagonal
 
@@ -65,8 +65,7 @@ def _products(rows: Rows, coef: Array) -> list[Array]:
         functools.reduce(operator.sub, (u * coef[k, j] for k, u in enumerate(inputs)), values)
         for j, values in enumerate(jnp.unstack(rows.values, axis=1))
     ]
-    weighted = [rows.weigh(column[None])[0] for column in columns]
-    return [w * column for i, w in enumerate(weighted) for column in columns[: i + 1]]
+    return lower_products([rows.weigh(column[None])[0] for column in columns], columns)
 
 
 def _batch_last(matrices: Array) -> Array:

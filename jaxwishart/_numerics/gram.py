@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxwishart._numerics.batching import device_count, sees_batch
+from jaxwishart._numerics.batching import EVEN, device_count, sees_batch
 from jaxwishart._numerics.gram_kernels import by_entries, by_product, fold_count, is_narrow
 from jaxwishart._numerics.products import dot, two_sum
 
@@ -108,23 +108,24 @@ def _moments(columns: Columns, weights: Array | None, origin: Array, whiten: Arr
     def at_once(size: int) -> Array:
         return block(0, rows // size * size, pieces=rows // size)
 
-    def in_blocks(method: Callable[[int], Array], longest: int) -> Array:
-        if rows <= min(longest, 1024):
-            return block(0, rows)
-        size = rows // -(-rows // longest)
-        size -= size % (fold * (48 if size > 960 * fold else 2))  # see `in_even_parts`
+    def with_remainder(method: Callable[[int], Array], size: int) -> Array:
         rest = rows % size
         return method(size) + block(rows - rest, rest) if rest else method(size)
 
+    def evenly(method: Callable[[int], Array], longest: int) -> Array:
+        if rows <= min(longest, 1024):
+            return block(0, rows)
+        size = rows // -(-rows // longest)
+        step = fold * (EVEN if size > 20 * EVEN * fold else 2)
+        return with_remainder(method, size - size % step)
+
     if narrow:
-        size = min(rows, _RUN)
-        rest = rows % size
-        return (at_once(size) + block(rows - rest, rest) if rest else at_once(size)).sum(-3)
+        return with_remainder(at_once, min(rows, _RUN)).sum(-3)
 
     # A CPU wants blocks that fit its cache. Short sums side by side keep an accelerator busy.
     fold = fold_count(width)
     fits = _BLOCK_BYTES // (width * origin.dtype.itemsize * math.prod(batch))
     return lax.platform_dependent(
-        cpu=lambda: in_blocks(in_sequence, min(max(fits, 8 * width, 128), _LONGEST_SUM * fold)),
-        default=lambda: in_blocks(at_once, max(1024 * fold, 16 * width)),
+        cpu=lambda: evenly(in_sequence, min(max(fits, 8 * width, 128), _LONGEST_SUM * fold)),
+        default=lambda: evenly(at_once, max(1024 * fold, 16 * width)),
     ).sum(-3)

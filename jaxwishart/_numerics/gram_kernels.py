@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwishart._base.broadcast import batched
-from jaxwishart._numerics.products import dot, sums_together, symmetric_from_lower
+from jaxwishart._numerics.products import dot, lower_products, sums_together, symmetric_from_lower
 
 _LANES = 31  # and a 32nd for the ones
 _WIDE = 256  # from this many columns, it pays to skip a third of a symmetric product
@@ -37,8 +37,8 @@ def by_entries(parts: Sequence[Array], weights: Array | None, origin: Array, sca
         # Equal weights would round the same way each time. Their leading bits add up exactly.
         leading = lax.reduce_precision(weights, jnp.finfo(weights.dtype).nexp, 12)
         counts = [leading, jnp.where(weights < 0, jnp.nan, weights - leading)]
-    terms = [t for i, w in enumerate(weighted) for t in (w, *(w * entry for entry in z[: i + 1]))]
-    sums = sums_together(counts + terms)
+    one = jnp.ones_like(z[0])
+    sums = sums_together(counts + lower_products([one, *weighted], [one, *z])[1:])
     lower = jnp.stack([sum(sums[: len(counts)]), *sums[len(counts) :]]).sum(-1)
     return jnp.moveaxis(symmetric_from_lower(lower), (0, 1), (-2, -1))
 

@@ -129,9 +129,10 @@ def _grow(frame: Factor, before: Array, base_gram: Array, added: Array) -> Pass:
     gram = base_gram + added
     after = cholesky(gram)
     excess = diagonal(added) + total(jnp.tril(before * before - after * after, -1))
-    # A frame far from the new `coef` leaves the excess as a difference of large numbers.
-    p = len(frame.coef)
-    explained = total(jnp.square(after[p:, :p]))
-    off_centre = (explained > allowed_loss(gram.dtype) * jnp.abs(excess[p:])).any()
+    # A frame far from the new `coef` leaves the excess as a difference of large numbers. That of a
+    # single column may lose the least: it is used as a sum of squares, with no logarithm.
+    p, dim = frame.coef.shape
+    allowed = allowed_loss(gram.dtype) / (25 if dim == 1 else 1)
+    off_centre = (total(jnp.square(after[p:, :p])) > allowed * jnp.abs(excess[p:])).any()
     strain = jnp.maximum(strains(gram, after).max(), jnp.where(off_centre, 2, 0).astype(gram.dtype))
     return Pass(frame, gram, strain, (before, after, excess))

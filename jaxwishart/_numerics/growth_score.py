@@ -19,6 +19,7 @@ from jaxwishart._numerics.bulk import grow_in_bulk
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.growth import add_rows
 from jaxwishart._numerics.products import matmul
+from jaxwishart._numerics.tangents import moving_leaves, with_leaves
 
 _WIDEST = 12
 # Batches that repay the compilation of a second kernel. A gradient is taken again and again.
@@ -27,7 +28,7 @@ _BLOCK_ENTRIES = 2**16  # in one block's matrices, so that they stay in the cach
 
 Formula = Callable[..., Array]
 Operands = tuple[Factor, Rows, tuple[Array, ...]]
-Scored = tuple[Array, list[Array]]  # a value, and its gradient in the leaves that move
+Scored = tuple[Array, dict[int, Array]]  # a value, and its gradient in the leaves that move
 
 
 def score_growth(formula: Formula, base: Factor, rows: Rows, *numbers: Array) -> Array:
@@ -64,9 +65,9 @@ def _score(formula: Formula, operands: Operands) -> Array:
 
 @functools.partial(_score.defjvp, symbolic_zeros=True)
 def _score_jvp(formula: Formula, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if isinstance(t, Array)}
+    moving = moving_leaves(tangents)
     value, gradient = _with_gradient(formula, tuple(moving), *primals)
-    terms = ((g * t).sum() for g, t in zip(gradient, moving.values(), strict=True))
+    terms = ((gradient[i] * tangent).sum() for i, tangent in moving.items())
     return value, sum(terms, jnp.zeros_like(value))
 
 
@@ -127,12 +128,8 @@ def _over_batch(formula: Formula, moving: tuple, ranks: list[int], operands: Ope
 def _value_and_grad(
     function: Callable, moving: tuple, operands: Operands, has_aux: bool = False
 ) -> Any:
-    leaves, structure = jax.tree.flatten(operands)
+    def of_moved(moved: dict[int, Array]) -> Any:
+        return function(with_leaves(operands, moved))
 
-    def of_moving(moved: list[Array]) -> Any:
-        chosen = dict(zip(moving, moved, strict=True))
-        return function(
-            jax.tree.unflatten(structure, [chosen.get(i, x) for i, x in enumerate(leaves)])
-        )
-
-    return jax.value_and_grad(of_moving, has_aux=has_aux)([leaves[i] for i in moving])
+    leaves = jax.tree.leaves(operands)
+    return jax.value_and_grad(of_moved, has_aux=has_aux)({i: leaves[i] for i in moving})

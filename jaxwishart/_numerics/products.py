@@ -56,6 +56,11 @@ def _sums_together_jvp(primals: tuple, tangents: tuple) -> tuple[list[Array], li
     return sums_together(*primals), [t.sum(-1) for t in jnp.broadcast_arrays(*tangents[0])]
 
 
+def lower_products(left: list[Array], right: list[Array]) -> list[Array]:
+    """The lower triangle of `outer(left, right)`, row by row."""
+    return [a * b for i, a in enumerate(left) for b in right[: i + 1]]
+
+
 def symmetric_from_lower(entries: Array) -> Array:
     """Symmetric matrices (D, D, ...) from their lower triangles, row by row along axis 0."""
     size = math.isqrt(2 * len(entries))

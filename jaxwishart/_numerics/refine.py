@@ -21,6 +21,7 @@ from jaxwishart._base.checks import poison
 from jaxwishart._numerics.batching import varying_like
 from jaxwishart._numerics.factor import Factor, Rows
 from jaxwishart._numerics.products import SMALL, matmul, outer_square, total
+from jaxwishart._numerics.tangents import moving_leaves, with_leaves
 from jaxwishart._numerics.triangular import cholesky, diagonal, invert, solve
 
 _MAX_PASSES = 8
@@ -87,12 +88,10 @@ def settle(first: Callable[..., Pass], again: Callable[..., Pass], *operands: An
 @functools.partial(settle.defjvp, symbolic_zeros=True)
 def _settle_jvp(first: Callable, again: Callable, operands: tuple, tangents: tuple) -> tuple:
     settled = settle(first, again, *lax.stop_gradient(operands))
-    leaves, structure = jax.tree.flatten(operands)
-    moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if isinstance(t, Array)}
+    leaves, moving = jax.tree.leaves(operands), moving_leaves(tangents)
 
     def last_pass(moved: dict[int, Array]) -> Pass:
-        now = [moved.get(i, leaf) for i, leaf in enumerate(leaves)]
-        result = again(settled.frame, *jax.tree.unflatten(structure, now)).result
+        result = again(settled.frame, *with_leaves(operands, moved)).result
         # Higher derivatives must follow this pass too: inside a `scan`, JAX drops custom rules.
         result = jax.tree.map(lambda a, b: a + (b - lax.stop_gradient(b)), settled.result, result)
         return settled._replace(result=result)

@@ -25,11 +25,12 @@ def many(name, rng, dim=3, rows=7):
     return arguments(name, rng, dim, (MANY,)), data
 
 
-def test_values_and_every_gradient_with_padded_rows(rng, x64, strict):
-    given, data = many("MatrixNormalWishart", rng)
+@pytest.mark.parametrize("name", ["MatrixNormalWishart", "KnownPrecision"])
+def test_values_and_every_gradient_with_padded_rows(rng, x64, strict, name):
+    given, data = many(name, rng)
     data["weights"] = rng.uniform(size=(MANY, 7)) * (np.arange(7) > 1)
     data["x"][:, 0] = np.nan
-    both = build("MatrixNormalWishart", given), data
+    both = build(name, given), data
     assert_close(take(value_and_grad(*both), FEW), value_and_grad(*take(both, FEW)))
 
 

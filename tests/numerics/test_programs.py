@@ -28,15 +28,17 @@ def everything(prior, x, weights, inputs):
         posterior.log_prob(posterior.sample(KEY, 2)),
         posterior.expected_log_likelihood(x, **inputs),
         t.log_prob(t.impute(KEY, t.sample(KEY), observed=x > 0)),
-        t.affine(x[:11]).condition([0], x[:, :1]).covariance(),
+        t.affine(x[: (prior.dim + 1) // 2]).condition([0], x[:, :1]).covariance(),
     )
     return sum(leaf.sum() for leaf in jax.tree.leaves(results))
 
 
-@pytest.mark.parametrize("name", ["MatrixNormalWishart", "KnownPrecision"])
+@pytest.mark.parametrize(
+    ("name", "dim"), [("MatrixNormalWishart", 34), ("KnownPrecision", 12), ("NormalWishart", 3)]
+)
 @pytest.mark.slow
-def test_every_product_is_full_precision_on_cuda(rng, name):
-    prior, x, inputs = case(name, rng, 22, 200)
+def test_every_product_is_full_precision_on_cuda(rng, name, dim):
+    prior, x, inputs = case(name, rng, dim, 200)
     program = jax.jit(jax.value_and_grad(everything, (0, 1, 2, 3)))
     text = jax.export.export(program, platforms=["cuda"])(
         prior, x, np.ones(200), inputs
