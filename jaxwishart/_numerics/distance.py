@@ -24,7 +24,7 @@ from jaxwishart._numerics.triangular_kernels import invert_batch, solve_batch
 
 # Up to this dimension, one elementwise loop beats a matrix product. The longer loops repay their
 # compilation only on many points.
-_FUSED, _FUSED_IF_FEW, _MANY_POINTS = 32, 16, 4096
+_FUSED, _FUSED_IF_FEW, _MANY_POINTS = 40, 16, 4096
 _BLOCK_BYTES = 2**21
 
 # Powers of two: whitened coordinates shrink by the first before squaring; q stops at the second.

@@ -28,7 +28,7 @@ def running(
     if not count:
         return start, Surprise(*[rows.values[:, 0]] * 3)
     by_lemma = discount is None and width >= SMALL
-    size = min(count, 128 if width < SMALL else 64)
+    size = min(count, 64 if SMALL <= width < 96 else 128)
     # A gradient stores one factor per group of blocks, which keeps its memory at O(N D).
     group = min(-(-width // size), -(-count // size))
     padding = -count % (size * group)

@@ -14,11 +14,12 @@ from jax import Array, lax
 from jaxwishart._numerics.batching import batch_size, device_count, in_blocks, varying_like
 from jaxwishart._numerics.products import MANY, SMALL, dot
 
-MEDIUM = 24  # up to this size, a loop over the columns of many matrices beats LAPACK on CPU
+_OPENBLAS = jax.__version_info__ < (0, 12)  # which LAPACK runs on CPU
+MEDIUM = 24 if _OPENBLAS else 40  # up to this size, a loop across many matrices beats LAPACK
 _BLOCK_BYTES = 2**19
-# Before 0.12 JAX calls OpenBLAS. From 1,024 entries it solves on threads of its own, which go on
-# spinning beside XLA's and halve their speed.
-_THREADED = 1024 if jax.__version_info__ < (0, 12) else math.inf
+# From this many entries OpenBLAS solves on threads of its own, which go on spinning beside XLA's
+# and halve their speed.
+_THREADED = 1024
 _PANEL, _LARGEST_IN_PANELS = 24, 768
 
 _lapack_cholesky = functools.partial(lax.linalg.cholesky, symmetrize_input=False)
@@ -46,8 +47,8 @@ def solve_batch(tril: Array, b: Array) -> Array:
     if dim <= MEDIUM and count >= MANY:
         return _across_batch(_substitute, _lapack_solve, tril, b)
     by_lapack = functools.partial(one_at_a_time, _lapack_solve)
-    if dim * columns >= _THREADED and _PANEL < dim <= _LARGEST_IN_PANELS:
-        return lax.platform_dependent(tril, b, cpu=_in_panels, default=by_lapack)
+    if _OPENBLAS and dim * columns >= _THREADED and _PANEL < dim <= _LARGEST_IN_PANELS:
+        return lax.platform_dependent(tril, b, cpu=_unthreaded, default=by_lapack)
     return by_lapack(tril, b)
 
 
@@ -125,6 +126,19 @@ def _unrolled(tril: Array, b: Array) -> Array:
             row -= tril[..., i, j, None] * earlier
         rows.append(row / tril[..., i, i, None])
     return jnp.stack(rows, -2)
+
+
+def _unthreaded(tril: Array, b: Array) -> Array:
+    """A few calls on so few columns that OpenBLAS starts no threads, or else panels."""
+    *batch, dim, columns = b.shape
+    size = (_THREADED - 1) // dim
+    calls = -(-columns // size)
+    if calls > 10:
+        return _in_panels(tril, b)
+    padded = jnp.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, calls * size - columns)])
+    groups = jnp.moveaxis(padded.reshape(*batch, dim, calls, size), -2, 0)
+    solved = lax.map(functools.partial(one_at_a_time, _lapack_solve, tril), groups)
+    return jnp.concatenate(list(solved), -1)[..., :columns]
 
 
 def _in_panels(tril: Array, b: Array) -> Array:

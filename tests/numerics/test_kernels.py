@@ -14,7 +14,8 @@ pytestmark = pytest.mark.usefixtures("x64", "strict")
 
 
 @pytest.mark.parametrize(
-    ("dim", "count"), [(9, 1000), (10, 15), (10, 16), (24, 301), (25, 17), (32, 1), (77, 2)]
+    ("dim", "count"),
+    [(9, 1000), (10, 15), (10, 16), (24, 301), (41, 16), (32, 1), (77, 2)],
 )
 def test_factors_and_solves(rng, dim, count):
     matrices, b = spd(rng, dim, (count,)), rng.normal(size=(count, dim, dim + 1))
@@ -23,7 +24,13 @@ def test_factors_and_solves(rng, dim, count):
     assert_close(jax.jit(jax.vmap(solve))(trils, b), linalg.solve_triangular(trils, b, lower=True))
 
 
-@pytest.mark.parametrize(("dim", "count"), [(17, 4095), (17, 4096), (32, 7681), (33, 9001)])
+@pytest.mark.parametrize("columns", [8, 71])
+def test_large_solves(rng, columns):
+    tril, b = np.linalg.cholesky(spd(rng, 130)), rng.normal(size=(130, columns))
+    assert_close(jax.jit(solve)(tril, b), linalg.solve_triangular(tril, b, lower=True))
+
+
+@pytest.mark.parametrize(("dim", "count"), [(17, 4095), (17, 4096), (40, 7681), (41, 9001)])
 def test_distances(rng, dim, count):
     loc, scale, x = rng.normal(size=dim), spd(rng, dim), rng.normal(size=(count, dim))
     expected = stats.multivariate_t(loc, scale, 4.5).logpdf(x)

@@ -34,7 +34,7 @@ def everything(prior, x, weights, inputs):
 
 
 @pytest.mark.parametrize(
-    ("name", "dim"), [("MatrixNormalWishart", 34), ("KnownPrecision", 12), ("NormalWishart", 3)]
+    ("name", "dim"), [("MatrixNormalWishart", 42), ("KnownPrecision", 12), ("NormalWishart", 3)]
 )
 @pytest.mark.slow
 def test_every_product_is_full_precision_on_cuda(rng, name, dim):
@@ -50,8 +50,8 @@ def test_every_product_is_full_precision_on_cuda(rng, name, dim):
 
 
 def test_cpu_blocking_does_not_reach_cuda(rng):
-    t = jw.predictive(case("KnownMean", rng, 40).prior)
-    rows = jax.ShapeDtypeStruct((10**6, 40), jnp.float32)
+    t = jw.predictive(case("KnownMean", rng, 50).prior)
+    rows = jax.ShapeDtypeStruct((10**6, 50), jnp.float32)
     for platform in ("cpu", "cuda"):
         exported = jax.export.export(jax.jit(t.log_prob), platforms=[platform])(rows)
         assert ("stablehlo.while" in exported.mlir_module()) == (platform == "cpu")
@@ -64,7 +64,7 @@ def test_an_exported_update_runs(rng):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="blocking is for the CPU")
-@pytest.mark.parametrize("dim", [3, 40])
+@pytest.mark.parametrize("dim", [3, 50])
 def test_no_temporary_grows_with_the_rows(rng, dim):
     prior, _, inputs = case("MatrixNormalWishart", rng, dim)
     rows = 10**7
