@@ -7,10 +7,9 @@ from jax import Array, lax
 
 from jaxwishart._base.checks import poison
 from jaxwishart._conjugate.summary import Summary
-from jaxwishart._numerics.batching import device_count
 from jaxwishart._numerics.factor import Rows
 from jaxwishart._numerics.gram import drop_padding
-from jaxwishart._numerics.moments import worth_condensing
+from jaxwishart._numerics.moments import mean_is_cheaper, worth_condensing
 
 
 class Data(NamedTuple):
@@ -35,8 +34,7 @@ def condense(
         return _from_summary(x)
     if not worth_condensing((x,) if inputs is None else (inputs, x), weights):
         return as_given(x, inputs, weights)
-    # A plain sum is the faster only for wide rows, and XLA would copy weighted ones for it.
-    if scatter or weights is not None or x.shape[1] <= 4 or device_count(x) > 1:
+    if scatter or not mean_is_cheaper(x, weights):
         return _from_summary(Summary._of_rows(x, inputs, weights))
     return _as_copies_of_mean(x)
 

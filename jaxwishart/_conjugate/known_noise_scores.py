@@ -32,7 +32,7 @@ def sequential_update(
     prior: Location, start: Location | None, x: Array, discount: Array | None
 ) -> tuple[Location, Array]:
     """Counts and sums are cumulative, so no row has to wait for the one before."""
-    origin = typical_row(x)
+    origin = typical_row(x[:5])  # a later shift in level must not cost the early scores digits
     rate = jnp.ones((), x.dtype) if discount is None else discount
     time = jnp.arange(len(x) + 1, dtype=x.dtype)
     centred, counts = x - origin[None], geometric_sum(rate, time)

@@ -34,6 +34,11 @@ def worth_condensing(columns: Columns, weights: Array | None) -> bool:
     return len(columns[0]) > max(128, 4 * width) or device_count(*columns, weights) > 1
 
 
+def mean_is_cheaper(x: Array, weights: Array | None) -> bool:
+    """Whether a plain mean beats the moments. XLA sums narrow rows slowly, and copies weighted."""
+    return weights is None and x.shape[1] > 4 and device_count(x) == 1
+
+
 def moments_of(columns: Columns, weights: Array | None) -> Moments:
     """Read the rows once, or again if their columns are nearly dependent."""
     if len(columns[0]) <= 1:

@@ -56,6 +56,12 @@ def test_scores_evidence_and_mean(rng, strength, offset, miss):
     assert_close(jw.update(prior, x).mean, mean, 2e-6)
 
 
+def test_a_later_shift_in_level_leaves_earlier_scores_alone(rng):
+    prior, x, _ = case("KnownPrecision", rng, DIM, ROWS)
+    shifted = x + 1e6 * (np.arange(ROWS) >= 20)[:, None]
+    assert_close(*(jw.sequential_update(prior, rows)[1][:20] for rows in (shifted, x)), 1e-6)
+
+
 def test_the_mean_of_many_rows_that_start_with_an_outlier(rng):
     x = (rng.normal(size=(200_001, 6)) + 3).astype(np.float32)
     x[0] = 1e5
