@@ -1,5 +1,6 @@
 """Time one call beside its peers, after checking that they give the same answer."""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +10,8 @@ import jax
 import numpy as np
 
 from experiments.benchmarks.textbook import plain
+
+MOST_BYTES = 12e9  # on wide rows, some peers hold a matrix for each point
 
 
 def same_values(ours, theirs):
@@ -68,18 +71,23 @@ def median_seconds(call, budget=0.25):
     return float(np.median(times))
 
 
+def temporary_bytes(call):
+    program = call.func if isinstance(call.func, jax.stages.Wrapped) else jax.jit(call.func)
+    return program.lower(*call.args).compile().memory_analysis().temp_size_in_bytes
+
+
 def run(contest):
     first, answer = once(contest.ours)
     seconds, peers = median_seconds(contest.ours), {}
     for name, peer in contest.peers.items():
+        if isinstance(peer.func, jax.stages.Wrapped) and temporary_bytes(peer) > MOST_BYTES:
+            print(f"{name} is left out of {contest.work}: too much memory", file=sys.stderr)
+            continue
         theirs = once(peer)[1]
         if contest.agree:
             contest.agree(answer, theirs)
         peers[name] = median_seconds(peer)
     peer = min(peers, key=peers.get)
-    program = contest.ours.func
-    program = program if isinstance(program, jax.stages.Wrapped) else jax.jit(program)
-    memory = program.lower(*contest.ours.args).compile().memory_analysis()
     return Result(
         contest.work,
         contest.size,
@@ -88,7 +96,7 @@ def run(contest):
         peers[peer] / seconds,
         contest.target,
         max(first - seconds, 0),
-        memory.temp_size_in_bytes,
+        temporary_bytes(contest.ours),
         contest.floor and contest.floor / seconds,
     )
 
