@@ -8,6 +8,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 
+def cell(result):
+    ratio = np.format_float_positional(result["ratio"], 2, fractional=False, trim="-")
+    return ratio + " *short*" * (result["ratio"] < result["target"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path, nargs="+", help="made with one seed and one --only")
@@ -18,7 +23,7 @@ def main():
     print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
     for row in rows:
         peers = ", ".join(sorted({r["peer"] for r in row}))
-        ratios = [f"{r['ratio']:.2g}" + " *short*" * (r["ratio"] < r["target"]) for r in row]
+        ratios = list(map(cell, row))
         cells = [row[0]["work"], row[0]["size"], peers, f"{row[0]['target']:.2g}", *ratios]
         print("| " + " | ".join(cells) + " |")
 

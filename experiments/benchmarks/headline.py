@@ -43,7 +43,8 @@ def one_pass(limits, work, name, band, rng):
             {"textbook": partial(jax.jit(textbook.summarize), x)} | host,
         )
     target = 2 if prior.dim <= 32 and peers.on_cpu() else 1
-    return Contest(f"{work} {name}", _shape(x), *sides, target, floor=limits.floor(x))
+    floor = limits.floor(x, product=(work, name) != ("update", "KnownPrecision"))
+    return Contest(f"{work} {name}", _shape(x), *sides, target, floor=floor)
 
 
 def many_models(name, band, rng):

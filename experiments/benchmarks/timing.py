@@ -118,6 +118,6 @@ class Limits(NamedTuple):
         once(read), once(multiply)
         return cls(long.nbytes / median_seconds(read), 2 * size**3 / median_seconds(multiply))
 
-    def floor(self, x):
+    def floor(self, x, product=True):
         """One read of the rows, or a triangular product with them, whichever takes longer."""
-        return max(x.nbytes / self.bytes_per_second, x.size * x.shape[-1] / self.flops)
+        return max(x.nbytes / self.bytes_per_second, product * x.size * x.shape[-1] / self.flops)
