@@ -32,9 +32,7 @@ def line(r):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--all", action="store_true", help="every call, in every mode (half an hour)"
-    )
+    parser.add_argument("--all", action="store_true", help="every call, in every mode (30 minutes)")
     parser.add_argument("--only", default="", help="a regular expression for the rows to run")
     parser.add_argument("--sample", type=int, help="run this many rows, drawn from the seed")
     parser.add_argument("--seed", type=int, default=0, help="draws the sizes and the data")
